@@ -1,0 +1,57 @@
+"""A kernel as a finite feature map: the Nyström basis on a set of landmark rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayes_svm.arrays import Array, Table, dense, row_blocks, squared_norms
+from bayes_svm.features.kernels import Kernel
+from bayes_svm.runtime import thread_map
+
+RANK_TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True)
+class Basis:
+    """φ(x) = k(x, landmarks)·projection, so that φ(x)·φ(x′) = k(x, x′) whenever x′ is a landmark."""
+
+    kernel: Kernel
+    landmarks: Table
+    projection: Array
+
+    @classmethod
+    def on(cls, kernel: Kernel, rows: Table) -> "Basis":
+        """Use `rows` as landmarks, less those that the others already span."""
+        gram = kernel(rows, rows)
+        # Pivoting on correlations keeps one huge row from making the rest look like rounding error.
+        norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=RANK_TOLERANCE)
+        if rank == 0:
+            return cls(kernel, rows[:1], np.zeros((1, 1)))
+        kept = pivots[:rank] - 1
+        return cls(kernel, rows[kept], np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) / norms[kept, None])
+
+    @property
+    def size(self) -> int:
+        return self.projection.shape[1]
+
+
+def expand(basis: Basis | None, Z: Table) -> tuple[Array, Array]:
+    """The design matrix (φ(z), 1), and the prior variance k(z, z) − ‖φ(z)‖² that the basis leaves out.
+
+    With no basis, φ is the identity.
+    """
+    rows, size = Z.shape[0], basis.size if basis else Z.shape[1]
+    design, residual = np.empty((rows, size + 1)), np.zeros(rows)
+    design[:, -1] = 1
+
+    def fill(block: slice) -> None:
+        if basis is None:
+            design[block, :-1] = dense(Z[block])
+            return
+        features = np.matmul(basis.kernel(Z[block], basis.landmarks), basis.projection, out=design[block, :-1])
+        residual[block] = np.maximum(basis.kernel.diagonal(Z[block]) - squared_norms(features), 0)
+
+    thread_map(fill, row_blocks(rows, size))
+    return design, residual

@@ -1,0 +1,45 @@
+"""Explicit feature maps for `BayesianSVC(feature_map=...)` and `models.svm`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from bayes_svm.arrays import Array, Table, squared_norms
+
+
+def phi1(X: Table) -> Array:
+    """φ₁(x) = (x, exp(−‖x‖²))."""
+    X = np.asarray(X, dtype=float)
+    return np.column_stack([X, np.exp(-squared_norms(X))])
+
+
+def phi2(X: Table) -> Array:
+    """φ₂(x) = (x, ‖x‖²)."""
+    X = np.asarray(X, dtype=float)
+    return np.column_stack([X, squared_norms(X)])
+
+
+def fit_map(feature_map: Any, X: Table, y: Table) -> Any:
+    """A fitted copy of a transformer, or the callable itself."""
+    if hasattr(feature_map, "fit") and hasattr(feature_map, "transform"):
+        return clone(feature_map, safe=False).fit(X, y)
+    if feature_map is not None and not callable(feature_map):
+        raise ValueError(f"feature_map must be a callable or a transformer, got {feature_map!r}.")
+    return feature_map
+
+
+def apply_map(fitted: Any, X: Table) -> Table:
+    features = fitted.transform(X) if hasattr(fitted, "transform") else fitted(X)
+    if np.shape(features)[:1] != np.shape(X)[:1]:
+        raise ValueError(f"feature_map turned {np.shape(X)[0]} rows into shape {np.shape(features)}.")
+    return features
+
+
+def mapped_names(fitted: Any, features: Table) -> list[str]:
+    if hasattr(features, "columns"):
+        return [str(name) for name in features.columns]
+    try:
+        return [str(name) for name in fitted.get_feature_names_out()]
+    except AttributeError:
+        return [f"phi{j}" for j in range(features.shape[1])]

@@ -1,0 +1,88 @@
+"""Exact, self-tuning Metropolis-Hastings for the hinge posterior."""
+
+import numpy as np
+
+from bayes_svm.arrays import Array
+from bayes_svm.inference.chains import Block, Draws, Plan, Transform, run_chains
+from bayes_svm.inference.hinge import compiled
+from bayes_svm.inference.hinge.ep import Approximation
+from bayes_svm.inference.hinge.problem import Hinge
+from bayes_svm.inference.hinge.whitened import Whitened
+from bayes_svm.inference.metropolis import IndependenceChain, importance
+from bayes_svm.inference.mixture import Mixture
+from bayes_svm.runtime import report
+
+ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the hinge a wall."
+TUNE = 120
+MOST_STEPS = 1000
+REJECTION_GOAL = 0.12
+CACHED_FLOATS = 2**17  # Rows that fit the processor's cache are cheap to read once for every step.
+BLOCK_FLOPS = 1e9
+
+
+def sample_hinge(problem: Hinge, fit: Approximation, plan: Plan, transform: Transform) -> Draws:
+    """Draw θ, reported as `transform(θ)`.
+
+    With many rows for each feature the posterior is nearly EP's Gaussian, and independent proposals from that
+    are evaluated in bulk by matrix products. Otherwise the proposals are Hamiltonian.
+    """
+    size = len(fit.mean)
+    typical_rows = np.count_nonzero((1 - fit.margin) ** 2 < size * fit.variance)
+    if typical_rows * size > CACHED_FLOATS:
+        whitened = Whitened.build(problem, fit, radius=np.sqrt(size) + 5)
+        # Nearly a standard normal, but with heavier tails than the posterior, so that no chain gets stuck.
+        proposal = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None], df=20.0 + 10 * size)
+        points, log_q = proposal(400, plan.rng)
+        if importance(whitened.log_density(points), log_q)[1] > 0.25:
+            block = int(np.clip(4 * BLOCK_FLOPS / whitened.normals.size, 200, 5000))
+            chains = [IndependenceChain(whitened.log_density, proposal, rng, block) for rng in plan.streams()]
+            draws = run_chains(chains, plan.draws, _via(whitened, transform), most_thinning=8)
+            if draws.shortfall is None or draws.thinning < 8:
+                return draws
+        del whitened
+    whitened = Whitened.build(problem, fit)
+    # Small problems can afford to kick with every row, which helps where the tails are heavier than EP's.
+    tiles = max(np.searchsorted(whitened.distances[:, 0], 3.0), 2**13 // whitened.normals[0].size, 1)
+    near = tuple(part[:tiles].astype(np.float32) for part in whitened.terms[2:])
+    tune = TUNE if plan.tune is None else plan.tune
+    hamiltonian = [HamiltonianChain(whitened, near, tune, rng) for rng in plan.streams()]
+    return run_chains(hamiltonian, plan.draws, _via(whitened, transform), most_thinning=16)
+
+
+def _via(whitened: Whitened, transform: Transform) -> Transform:
+    return lambda z, rng: transform(whitened.theta(z), rng)
+
+
+class HamiltonianChain:
+    def __init__(self, whitened: Whitened, near: tuple[Array, ...], tune: int, rng: np.random.Generator):
+        self.whitened, self.near, self.tune, self.rng = whitened, near, tune, rng
+        self.z = 1.3 * rng.standard_normal(len(whitened.mean))
+        self.log_density = compiled.log_density(self.z[None], *whitened.terms)[0]
+        # Each row that a path crosses adds an energy error in proportion to its kink.
+        roughness = np.sum(whitened.kinks**2 * np.exp(-0.5 * whitened.distances**2))
+        self.steps = float(np.clip(0.9 * roughness ** (1 / 3), 1, MOST_STEPS))
+
+    @property
+    def block(self) -> int:
+        return int(np.clip(BLOCK_FLOPS / (self.steps * self.near[0].size + self.whitened.normals.size), 5, 5000))
+
+    def warm_up(self) -> None:
+        rounds = -(-self.tune // 30)
+        for done in range(rounds):
+            rejection = 1 - self.advance(self.tune // rounds).acceptance_rate.mean()
+            change = (max(rejection, 0.03) / REJECTION_GOAL) ** (0.7 if done < rounds / 2 else 0.4)
+            self.steps = float(np.clip(round(self.steps) * change, 1, MOST_STEPS))
+            report("Sampling")
+
+    def advance(self, draws: int) -> Block:
+        path, log_densities = self.rng.standard_normal((draws + 1, len(self.z))), np.empty(draws + 1)
+        path[0], log_densities[0] = self.z, self.log_density
+        # A quarter turn forgets the start. A little more anticorrelates the draws, which sharpens their means.
+        angles = np.pi * self.rng.uniform(0.55, 0.8, draws)
+        log_uniforms, log_ratios, steps = -self.rng.standard_exponential(draws), np.empty(draws), round(self.steps)
+        compiled.hamiltonian(
+            self.whitened.terms, self.near, steps, angles, log_uniforms, path, log_densities, log_ratios
+        )
+        self.z, self.log_density = path[-1].copy(), log_densities[-1]
+        acceptance = np.exp(np.minimum(log_ratios, 0))
+        return Block(path[1:], log_densities[1:] + self.whitened.constant, acceptance, np.full(draws, steps))

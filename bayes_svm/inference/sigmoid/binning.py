@@ -1,0 +1,41 @@
+"""Replacing many scores by a few weighted ones that give the same likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_svm.arrays import Array
+from bayes_svm.inference.sigmoid.density import Sigmoid
+
+
+def compress(sigmoid: Sigmoid, theta: Array, width: float) -> Sigmoid:
+    """Two-point Gaussian quadrature within bins of the logit at `theta`, for two classes.
+
+    A bin's two nodes share its first four moments (the zeroth to the third), so the error is of order width⁴.
+    The bins widen away from logit 0, where the likelihood straightens out.
+    """
+    slope, offsets, _ = sigmoid.unpack(theta[None])
+    scores, weights = sigmoid.scores[1], sigmoid.weights
+    logits = slope[0] * scores + offsets[0, 1]
+    # A slope near 0 must not lump all the scores together.
+    position = np.arcsinh(logits) + np.copysign(0.3, slope[0]) * np.arcsinh(scores)
+    bins = ((position - position.min()) / width).astype(np.intp) * 4 + 2 * sigmoid.verified + sigmoid.labels
+    mass = np.bincount(bins, weights)
+    used = np.flatnonzero(mass)
+    if 2 * len(used) >= len(scores):
+        return sigmoid
+    mean = np.bincount(bins, weights * scores) / np.where(mass > 0, mass, 1)
+    deviation = scores - mean[bins]
+    weighted_squares = weights * deviation**2
+    second, third = np.bincount(bins, weighted_squares)[used], np.bincount(bins, weighted_squares * deviation)[used]
+    skew = third / (2 * second + 1e-300)
+    reach = np.sqrt(second / mass[used] + skew**2) + 1e-300
+    sides = np.array([[-1], [1]])
+    nodes, shares = (mean[used] + skew + sides * reach).ravel(), 0.5 - sides * skew / (2 * reach)
+    return replace(
+        sigmoid,
+        scores=np.array([np.zeros_like(nodes), nodes]),
+        weights=(mass[used] * shares).ravel(),
+        labels=np.tile(used % 2, 2),
+        verified=np.tile(used % 4 >= 2, 2),
+    )

@@ -1,0 +1,156 @@
+"""The Platt posterior as arrays: a softmax of scaled scores, seen through the label noise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.inference.linalg import covariance_root
+from bayes_svm.models.priors import OFFSET_SD, score_frame, slope_from, slope_prior
+from bayes_svm.noise import Channel, Noise, channel_for
+
+
+@dataclass(frozen=True)
+class Sigmoid:
+    """The density of θ = (slope, offsets, noise rates), each on an unconstrained scale.
+
+    Class k has logit slope·scoreₖ + offsetₖ. Of two classes, the first has score and offset 0.
+    """
+
+    scores: Array  # (classes, rows), standardised
+    labels: Array
+    weights: Array
+    verified: Array
+    channel: Channel | None
+    increasing: bool
+    frame: tuple[float, float]  # The centre and scale that standardised the scores.
+
+    @classmethod
+    def build(
+        cls, scores: Array, labels: Array, weights: Array, verified: Array, noise: Noise | None, increasing: bool
+    ) -> "Sigmoid":
+        """From scores of shape (rows, 1) for two classes, or (rows, classes)."""
+        centre, scale = frame = score_frame(scores, labels, weights)
+        standard = (scores.T - centre) / scale
+        standard = np.vstack([np.zeros(len(labels)), standard] if len(standard) == 1 else [*standard])
+        return cls(standard, labels, weights, verified, channel_for(noise, labels, weights), increasing, frame)
+
+    @property
+    def n_offsets(self) -> int:
+        return 1 if len(self.scores) == 2 else len(self.scores)
+
+    @property
+    def size(self) -> int:
+        return 1 + self.n_offsets + (self.channel.n_free if self.channel else 0)
+
+    def unpack(self, theta: Array) -> tuple[Array, Array, Array]:
+        """Slopes (draws,), offsets (draws, classes) and rates (draws, 0, 1 or classes) from (draws, size)."""
+        offsets = np.zeros((len(theta), len(self.scores)))
+        offsets[:, -self.n_offsets :] = theta[:, 1 : 1 + self.n_offsets]
+        rates = theta[:, 1 + self.n_offsets :]
+        if self.channel and self.channel.known_rates is not None:
+            rates = np.tile(self.channel.known_rates, (len(theta), 1))
+        elif self.channel:
+            rates = self.channel.ceiling * expit(rates)
+        return slope_from(theta[:, 0], self.increasing, np), offsets, rates
+
+    def log_density(self, theta: Array) -> Array:
+        """At each row of `theta`, up to a constant."""
+        blocks = row_blocks(len(theta), self.scores.size, 2**17)
+        likelihood = [self.log_likelihoods(theta[block], self._dtype) @ self.weights for block in blocks]
+        return np.concatenate(likelihood) + self._log_prior(theta)
+
+    @cached_property
+    def _dtype(self) -> type:
+        # Single precision is five times as fast, and here its rounding moves the log density by under 0.001.
+        return np.float32 if self.weights @ self.weights < 1e7 else np.float64
+
+    def _joint(self, theta: Array, dtype: type) -> tuple[Array, Array, Array | None]:
+        """Logits less their maximum, their exponentials and P(label | class), as (classes, draws, rows)."""
+        slope, offsets, rates = (part.astype(dtype) for part in self.unpack(theta))
+        logits = self.scores.astype(dtype)[:, None] * slope[:, None]
+        logits += offsets.T[:, :, None]
+        logits -= logits.max(axis=0)
+        if self.channel is None:
+            return logits, np.exp(logits), None
+        classes = len(self.scores)
+        noisy = self.channel.transition(rates if self.channel.n_free else rates[:1])
+        both = np.concatenate([noisy, np.broadcast_to(np.eye(classes), noisy.shape)], axis=2, dtype=dtype)
+        return logits, np.exp(logits), both.transpose(1, 0, 2).take(self.labels + classes * self.verified, 2)
+
+    def log_likelihoods(self, theta: Array, dtype: type = np.float64) -> Array:
+        """log P(recorded label), as (draws, rows)."""
+        logits, odds, emission = self._joint(theta, dtype)
+        if emission is None:
+            return logits[self.labels, :, np.arange(len(self.labels))].T - np.log(odds.sum(axis=0))
+        return np.log((odds * emission).sum(axis=0) / odds.sum(axis=0) + np.finfo(dtype).tiny)
+
+    def class_posterior(self, theta: Array) -> Array:
+        """P(true class | score, recorded label), as (classes, draws, rows)."""
+        _, odds, emission = self._joint(theta, np.float64)
+        joint = (odds + 1e-200) * emission
+        return joint / joint.sum(axis=0)
+
+    def _log_prior(self, theta: Array) -> Array:
+        centre, sd = slope_prior(self.increasing)
+        offsets, rates = theta[:, 1 : 1 + self.n_offsets], theta[:, 1 + self.n_offsets :]
+        total = -0.5 * (((theta[:, 0] - centre) / sd) ** 2 + ((offsets / OFFSET_SD) ** 2).sum(axis=1))
+        if self.channel and self.channel.n_free:
+            alpha, beta = self.channel.prior
+            total += ((alpha + beta) * log_expit(rates) - beta * rates).sum(axis=1)
+        return total
+
+    def derivatives(self, theta: Array) -> tuple[float, Array, Array]:
+        """The log density, its gradient, and a positive-definite estimate of its negative Hessian."""
+        logits, odds, emission = self._joint(theta[None], np.float64)
+        total, rows = odds[:, 0].sum(axis=0), np.arange(len(self.labels))
+        proba = odds[:, 0] / total
+        if emission is None:
+            log_likelihood, residual = logits[self.labels, 0, rows] - np.log(total), -proba
+            residual[self.labels, rows] += 1
+        else:
+            likelihood = (proba * emission[:, 0]).sum(axis=0) + 1e-300
+            log_likelihood, residual = np.log(likelihood), proba * (emission[:, 0] / likelihood - 1)
+        stretch = np.exp(theta[0]) if self.increasing else np.cosh(theta[0])
+        by_row = [stretch * (residual * self.scores).sum(axis=0, keepdims=True), residual[-self.n_offsets :]]
+        centre, sd = slope_prior(self.increasing)
+        curvature = np.full(self.size, OFFSET_SD**-2.0)
+        curvature[0] = sd**-2.0
+        gradient = -curvature * theta
+        gradient[0] += centre * curvature[0]
+        if self.channel and (free := self.channel.n_free):
+            share, (alpha, beta) = expit(theta[-free:]), self.channel.prior
+            by_class = proba * self.channel.destination[self.labels]
+            by_class[self.labels, rows] -= proba[self.labels, rows]
+            by_rate = by_class if free > 1 else by_class.sum(axis=0, keepdims=True)
+            by_row.append(by_rate * ~self.verified / likelihood * (share * (1 - share))[:, None])
+            gradient[-free:] = alpha - (alpha + beta) * share
+            curvature[-free:] = np.maximum((alpha + beta) * share * (1 - share), alpha / 2)
+        jacobian = np.concatenate(by_row)
+        value = log_likelihood @ self.weights + self._log_prior(theta[None])[0]
+        information = (jacobian * self.weights) @ jacobian.T + np.diag(curvature)
+        return value, gradient + jacobian @ self.weights, information
+
+    def mode(self, start: Array | None = None, tolerance: float = 0.01) -> tuple[Array, Array]:
+        """The mode and a root of the covariance there, by scoring with step halving."""
+        if start is None:
+            start = np.zeros(self.size)
+            start[1 + self.n_offsets :] = -2
+        theta, (value, gradient, information) = start, self.derivatives(start)
+        for _ in range(200):
+            root = covariance_root(information)
+            step = root @ (gradient @ root)
+            if gradient @ step < tolerance:
+                break
+            step /= max(1, np.abs(step).max() / 2)
+            for _ in range(30):
+                trial = self.derivatives(theta + step)
+                if trial[0] >= value + 0.2 * gradient @ step:
+                    break
+                step /= 2
+            else:
+                break
+            theta, (value, gradient, information) = theta + step, trial
+        return theta, root

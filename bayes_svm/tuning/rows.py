@@ -1,0 +1,85 @@
+"""Training rows in canonical form: no zero weights, repeats merged, in an order set by their values alone.
+
+A weight of 2 and a repeated row, or any two orders of the same rows, therefore give the very same fit, and
+every prefix is a random sample.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bayes_svm.arrays import Array, Table, row_blocks
+
+
+@dataclass(frozen=True)
+class Rows:
+    Z: Table
+    labels: Array
+    weights: Array
+    share: Array  # The part of a row's weight that leave-one-out leaves out.
+    verified: Array
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def positives(self) -> range:
+        """The class that each one-against-the-rest SVM calls positive. Two classes need only one SVM."""
+        return range(1, 2) if self.n_classes == 2 else range(self.n_classes)
+
+    def signs(self, positive: int) -> Array:
+        return np.where(self.labels == positive, 1.0, -1.0)
+
+    def head(self, size: int) -> "Rows":
+        """About `size` rows, among them up to a fifth of an equal share of every class, however rare."""
+        if len(self) <= size:
+            return self
+        floor = max(size // (5 * self.n_classes), 1)
+        rare = [np.flatnonzero(self.labels == k)[:floor] for k in range(self.n_classes)]
+        taken = np.union1d(np.arange(size), np.concatenate(rare))
+        return Rows(*(getattr(self, name)[taken] for name in self.__dataclass_fields__))
+
+
+def merge_rows(X: Table, labels: Array, weights: Array, verified: Array) -> tuple[Rows, Array]:
+    """The canonical rows, and the place of each original row among them (−1 where its weight is 0)."""
+    hashes = _hash_rows(X)
+    kinds = (2 * labels + verified).astype(np.uint64)
+    low_bits = np.uint64(int(kinds.max()).bit_length())
+    keys = hashes >> low_bits << low_bits | kinds
+    order = np.argsort(keys)
+    order = order[weights[order] > 0]
+    keys = keys[order]
+    first = np.r_[True, keys[1:] != keys[:-1]]
+    place = np.full(len(labels), -1)
+    place[order] = np.cumsum(first) - 1
+    kept = order[first]
+    merged = np.add.reduceat(weights[order], np.flatnonzero(first))
+    # Copies of a row would vouch for each other, so they are left out together. Not so where the same values
+    # carry another label, or hold much of the data: those are separate observations of discrete columns.
+    values = keys[first] >> low_bits
+    contested = np.r_[False, values[1:] == values[:-1]]
+    contested[:-1] |= contested[1:].copy()
+    observation = np.where(contested, 1.0, max(1.0, 0.02 * merged.sum()))
+    Z = X[kept] if sparse.issparse(X) else X.take(kept, axis=0)
+    return Rows(Z, labels[kept], merged, np.minimum(observation / merged, 1), verified[kept]), place
+
+
+def _hash_rows(X: Table) -> Array:
+    salts = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | np.uint64(1)
+    if sparse.issparse(X):
+        return sparse.csr_array((_scramble(X.data), X.indices, X.indptr), X.shape) @ salts
+    return np.concatenate([_scramble(X[block]) @ salts for block in row_blocks(*X.shape, 2**15)])
+
+
+def _scramble(values: Array) -> Array:
+    """Spread each float's bits over the whole word. Zero of either sign stays zero, as sparse rows need."""
+    bits = (values + 0.0).view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(29)
+    return bits
