@@ -1,0 +1,56 @@
+"""Support vector machines that know how sure they are."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayes_svm import datasets, models
+    from bayes_svm.diagnostics import summary
+    from bayes_svm.estimators.calibrated import BayesianCalibratedClassifier
+    from bayes_svm.estimators.loading import load
+    from bayes_svm.estimators.platt import BayesianPlatt
+    from bayes_svm.estimators.regression import BayesianRegression
+    from bayes_svm.estimators.svc import BayesianSVC
+    from bayes_svm.features.maps import phi1, phi2
+    from bayes_svm.inference.sampling import sample
+    from bayes_svm.noise import Flip, Relabel
+    from bayes_svm.reporting import plots
+    from bayes_svm.reporting.comparison import compare
+    from bayes_svm.reporting.html import report
+
+__version__ = "0.1.0"
+
+# Names load on first use: a fit needs no PyMC or matplotlib, and `bayes-svm --help` needs nothing.
+_HOMES = {
+    "BayesianCalibratedClassifier": "estimators.calibrated",
+    "BayesianPlatt": "estimators.platt",
+    "BayesianRegression": "estimators.regression",
+    "BayesianSVC": "estimators.svc",
+    "Flip": "noise",
+    "Relabel": "noise",
+    "compare": "reporting.comparison",
+    "datasets": "datasets",
+    "load": "estimators.loading",
+    "models": "models",
+    "phi1": "features.maps",
+    "phi2": "features.maps",
+    "plots": "reporting.plots",
+    "report": "reporting.html",
+    "sample": "inference.sampling",
+    "summary": "diagnostics",
+}
+__all__ = [
+    "BayesianCalibratedClassifier", "BayesianPlatt", "BayesianRegression", "BayesianSVC", "Flip", "Relabel",
+    "compare", "datasets", "load", "models", "phi1", "phi2", "plots", "report", "sample", "summary",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayes_svm' has no attribute {name!r}")
+    module = import_module(f"bayes_svm.{_HOMES[name]}")
+    return getattr(module, name, module)
+
+
+def __dir__() -> list[str]:
+    return __all__

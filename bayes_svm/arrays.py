@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri
 
 type Array = NDArray[Any]
 type Table = Any  # an array-like, a DataFrame or a SciPy sparse matrix
@@ -25,3 +26,8 @@ def squared_norms(rows: Table) -> Array:
 
 def dense(values: Table) -> Array:
     return values.toarray() if sparse.issparse(values) else values
+
+
+def even_normals(count: int, seed: int = 0) -> Array:
+    """Evenly spaced normal quantiles in a fixed, shuffled order: standard normal draws without the luck."""
+    return np.random.default_rng(seed).permutation(ndtri((np.arange(count) + 0.5) / count))

@@ -23,8 +23,11 @@ class Shortfall(NamedTuple):
 
     rhat: float
     ess: float
+    divergences: int = 0
 
     def describe(self, total_draws: int, advice: str) -> str:
+        if self.divergences:
+            return f"Not converged: {self.divergences} of {total_draws} NUTS steps diverged. {advice}"
         if total_draws < 4 * MIN_ESS:
             advice = "Use at least draws=1000 and chains=4."
         return (
@@ -110,3 +113,18 @@ def summary(idata: "xr.DataTree", prob: float = 0.95, var_names: Sequence[str] |
     table = arviz_stats.summary(idata, names, kind=kind, ci_kind="hdi", ci_prob=prob, round_to="none")
     table.attrs = {key: posterior.attrs[key] for key in ("verdict",) if key in posterior.attrs}
     return table
+
+
+def readable(idata: "xr.DataTree", most: int | None) -> "xr.DataTree":
+    """The posterior with at most about `most` weights: those of the features furthest from 0 in sds."""
+    import xarray as xr
+
+    posterior = idata["posterior"].to_dataset()
+    for name, weights in posterior.items():
+        if most is not None and "feature" in weights.dims and weights[0, 0].size > most:
+            classes = weights.sizes.get("class", 1)
+            values = weights.values[:, :250].reshape(-1, classes, weights.sizes["feature"])
+            clarity = np.max(np.abs(values.mean(axis=0)) / (values.std(axis=0) + 1e-300), axis=0)
+            kept = np.sort(np.argsort(-clarity)[: most // classes])
+            posterior = posterior.isel(feature=kept) if len(kept) else posterior.drop_vars([name, "feature"])
+    return xr.DataTree(children={"posterior": xr.DataTree(posterior)})

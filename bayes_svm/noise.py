@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 
-DEFAULT_PRIOR = (1.0, 3.0)
+DEFAULT_PRIOR = (1.0, 6.0)
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,12 @@ class Channel:
         redrawn = rates[..., None] / self.ceiling
         return (1 - redrawn) * np.eye(len(self.destination)) + redrawn * self.destination
 
-    def wrong_share(self, rates: Array, class_shares: Array) -> Array:
-        """The share of labels that end up wrong, given the shares of the true classes."""
-        return 1 - (np.einsum("...kk->...k", self.transition(rates)) * class_shares).sum(axis=-1)
+    def wrong_share(self, rates: Array, recorded_shares: Array) -> Array:
+        """The share of labels that are wrong, for each row of `rates`."""
+        transition = self.transition(rates)
+        true_shares = np.linalg.solve(transition.mT + 1e-9 * np.eye(len(recorded_shares)), recorded_shares)
+        true_shares = np.maximum(true_shares, 0)
+        return 1 - np.einsum("...kk,...k->...", transition, true_shares) / true_shares.sum(axis=-1)
 
 
 def _check(name: str, rate: Any, prior: Any) -> None:

@@ -24,6 +24,7 @@ class Progress:
     """A bar that appears once a run is slow, and the flag that stops the run's workers."""
 
     def __init__(self, visible: bool = False) -> None:
+        self.visible = visible
         self.show_at = time.monotonic() + QUIET_SECONDS if visible else float("inf")
         self.stopped = False
         self.stage, self.done, self.total = "", 0, 0
@@ -48,7 +49,8 @@ class Progress:
         from tqdm import tqdm
 
         if self.bar is None:
-            self.bar = tqdm(bar_format="{desc}: {percentage:3.0f}%|{bar:30}| {n}/{total}", leave=False)
+            layout = "{desc}: {percentage:3.0f}%|{bar:30}| {n}/{total}"
+            self.bar = tqdm(desc=self.stage, total=1, bar_format=layout, leave=False)
         self.bar.desc, self.bar.n, self.bar.total = self.stage, self.done, max(self.total, self.done, 1)
         self.bar.refresh()
         self.show_at = time.monotonic() + 0.25
@@ -119,6 +121,10 @@ def _current() -> tuple[Progress, int | None]:
 def report(stage: str, *, done: int = 0, expected: int = 0) -> None:
     """Count work for the progress bar. A worker whose run was interrupted ends here."""
     _current()[0].update(stage, done, expected)
+
+
+def progress_is_wanted() -> bool:
+    return _current()[0].visible
 
 
 def thread_count() -> int:

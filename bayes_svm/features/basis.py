@@ -36,6 +36,17 @@ class Basis:
     def size(self) -> int:
         return self.projection.shape[1]
 
+    def padded(self, size: int) -> "Basis":
+        """With features that are always 0 added, so that several SVMs' weights fit one array."""
+        if size == self.size:
+            return self
+        return Basis(self.kernel, self.landmarks, np.pad(self.projection, [(0, 0), (0, size - self.size)]))
+
+
+def linear_basis(Z: Table) -> Basis | None:
+    """An exact basis for the linear kernel: the rows' span if there are more columns than rows."""
+    return Basis.on(Kernel("linear"), Z) if Z.shape[1] > Z.shape[0] + 50 else None
+
 
 def expand(basis: Basis | None, Z: Table) -> tuple[Array, Array]:
     """The design matrix (φ(z), 1), and the prior variance k(z, z) − ‖φ(z)‖² that the basis leaves out.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayes_svm.arrays import Array, Table, row_blocks
+from bayes_svm.arrays import Array, Table, row_blocks, squared_norms
 
 FENCE = 20  # A value this many 5–95% ranges outside that range is an outlier, not the column's scale.
 
@@ -49,3 +49,15 @@ class Scaler:
         out = np.subtract(X, self.centre, out=out)
         out /= self.scale
         return out
+
+    def invert(self, Z: Table) -> Table:
+        return Z @ sparse.diags_array(self.scale) if sparse.issparse(Z) else Z * self.scale + self.centre
+
+
+def total_variance(Z: Table, weights: Array, centred: bool) -> float:
+    """About the mean squared distance of a row from the centre (or the origin), which sets a kernel's width."""
+    Z, shares = Z[:2048], weights[:2048] / weights[:2048].sum()
+    if centred and not sparse.issparse(Z):
+        Z = Z - np.median(Z, axis=0)
+    squares = squared_norms(Z)
+    return float(shares @ np.minimum(squares, FENCE * np.quantile(squares, 0.9) or np.inf)) or 1.0

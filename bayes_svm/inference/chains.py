@@ -1,14 +1,15 @@
 """Running several chains until they have converged."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import Array, Seed
 from bayes_svm.diagnostics import MIN_ESS, Shortfall, find_shortfall
 from bayes_svm.runtime import report, thread_map
+from bayes_svm.validation import check_count
 
 MOST_THINNING = 32
 
@@ -39,6 +40,16 @@ class Plan:
     chains: int
     tune: int | None
     rng: np.random.Generator
+
+    @classmethod
+    def checked(cls, draws: int, chains: int, tune: int | None, random_state: Seed) -> "Plan":
+        check_count(1, draws=draws, chains=chains)
+        check_count(0, tune=tune or 0)
+        # A new generator, since the user's may be unable to spawn.
+        return cls(draws, chains, tune, np.random.default_rng(np.random.default_rng(random_state).integers(2**63)))
+
+    def split(self, count: int) -> list["Plan"]:
+        return [replace(self, rng=rng) for rng in self.rng.spawn(count)]
 
     def streams(self) -> list[np.random.Generator]:
         return self.rng.spawn(self.chains)

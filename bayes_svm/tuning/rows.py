@@ -4,7 +4,7 @@ A weight of 2 and a repeated row, or any two orders of the same rows, therefore 
 every prefix is a random sample.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -19,18 +19,23 @@ class Rows:
     weights: Array
     share: Array  # The part of a row's weight that leave-one-out leaves out.
     verified: Array
+    class_weights: Array  # One for each class. They scale the hinge, not the evidence that a row gives.
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
     def n_classes(self) -> int:
-        return int(self.labels.max()) + 1
+        return len(self.class_weights)
 
     @property
     def positives(self) -> range:
         """The class that each one-against-the-rest SVM calls positive. Two classes need only one SVM."""
         return range(1, 2) if self.n_classes == 2 else range(self.n_classes)
+
+    @property
+    def hinge_weights(self) -> Array:
+        return self.weights * self.class_weights[self.labels]
 
     def signs(self, positive: int) -> Array:
         return np.where(self.labels == positive, 1.0, -1.0)
@@ -42,10 +47,11 @@ class Rows:
         floor = max(size // (5 * self.n_classes), 1)
         rare = [np.flatnonzero(self.labels == k)[:floor] for k in range(self.n_classes)]
         taken = np.union1d(np.arange(size), np.concatenate(rare))
-        return Rows(*(getattr(self, name)[taken] for name in self.__dataclass_fields__))
+        by_row = ("Z", "labels", "weights", "share", "verified")
+        return replace(self, **{name: getattr(self, name)[taken] for name in by_row})
 
 
-def merge_rows(X: Table, labels: Array, weights: Array, verified: Array) -> tuple[Rows, Array]:
+def merge_rows(X: Table, labels: Array, weights: Array, verified: Array, class_weights: Array) -> tuple[Rows, Array]:
     """The canonical rows, and the place of each original row among them (−1 where its weight is 0)."""
     hashes = _hash_rows(X)
     kinds = (2 * labels + verified).astype(np.uint64)
@@ -66,7 +72,7 @@ def merge_rows(X: Table, labels: Array, weights: Array, verified: Array) -> tupl
     contested[:-1] |= contested[1:].copy()
     observation = np.where(contested, 1.0, max(1.0, 0.02 * merged.sum()))
     Z = X[kept] if sparse.issparse(X) else X.take(kept, axis=0)
-    return Rows(Z, labels[kept], merged, np.minimum(observation / merged, 1), verified[kept]), place
+    return Rows(Z, labels[kept], merged, np.minimum(observation / merged, 1), verified[kept], class_weights), place
 
 
 def _hash_rows(X: Table) -> Array:

@@ -1,38 +1,48 @@
 """Choosing C, gamma, the columns' scales and the basis by leave-one-out log loss.
 
-The search starts wide on a sample of the rows with a small basis, then adds rows and landmarks while they pay.
+The search starts wide, on a sample of the rows with a small basis. Then it adds rows and landmarks while they pay.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
 from bayes_svm.arrays import Array
-from bayes_svm.features.basis import Basis
+from bayes_svm.features.basis import Basis, linear_basis
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.noise import Noise
-from bayes_svm.runtime import job_map, report
-from bayes_svm.tuning.landmarks import column_relevance, landmark_order
+from bayes_svm.runtime import job_map
+from bayes_svm.tuning.relevance import column_relevance, landmark_order
 from bayes_svm.tuning.rows import Rows
-from bayes_svm.tuning.trial import Setting, Space, Trial, run_trial
+from bayes_svm.tuning.trial import Setting, Space, Trial
 import os
 E=lambda k,v: float(os.environ.get(k,v))
 
 FIRST_ROWS, MOST_ROWS = 1000, 20_000
-FIRST_BASIS, EXACT_ROWS, LARGEST_BASIS = 128, 300, 1024
-LARGEST_LINEAR = 2048
-DESIGN_FLOATS = 2.6e8
-COST = E('COST',0.5)
-TIE = 0.25  # Log losses this close, in total, are a tie.
+FIRST_BASIS, LARGEST_BASIS = 128, 1024
+EXACT_ROWS, EXACT_LINEAR = 300, 2048
+DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
+ROUGH = 0.15  # EP's tolerance while searching.
+COST = E('COST',0.5)  # C / temperature, where the temperature is not given.
+
+
+class Point(NamedTuple):
+    """A trial, with what is needed to move on from it. No landmarks means the exact linear basis."""
+
+    trial: Trial
+    kernel: Kernel
+    landmarks: Sequence[Array] | None  # Row numbers: one set for all SVMs, or one for each.
+    objective: float
 
 
 @dataclass
 class Search:
-    """Values left as None are searched; `kernel.gamma` is searched if `tune_gamma`."""
+    """Values left as None are searched. `kernel.gamma` is the centre of the search if `tune_gamma`."""
 
     rows: Rows
     kernel: Kernel
@@ -45,100 +55,186 @@ class Search:
     log: list[dict[str, Any]] = field(default_factory=list)
 
     def run(self) -> Trial:
-        report("Tuning", expected=40)
-        first = self.rows.head(max(FIRST_ROWS, 60 * self.rows.n_classes))
-        best = self._scan(first)
-        best = self._refine(best, rounds=4)
-        rows = self.rows.head(MOST_ROWS)
-        size = FIRST_BASIS
+        """The chosen setting, fitted closely to all the rows."""
+        if self._exact_linear:
+            best = None if self.C else self._search_linear()
+            bases = [linear_basis(self.rows.Z)] * len(self.rows.positives)
+        else:
+            best = self._search_kernel()
+            size = best.trial.space.size
+            bases = [basis and basis.padded(size) for basis in best.trial.space.bases]
+        space = Space(self.rows, bases)
+        if best and len(best.trial.space.rows) == len(self.rows):
+            space.shared = best.trial.space.shared
+        setting = best.trial.setting if best else self._setting(self._first_C(self.kernel))
+        trial = Trial.run(space, setting, self.noise, best and best.trial, ROUGH if self.noise else None)
+        if self.noise:
+            trial = Trial.run(replace(space, trust=trial.trust()), setting, self.noise, trial, None)
+        return trial
+
+    @property
+    def _exact_linear(self) -> bool:
+        return self.kernel.form == "linear" and not self.basis_size and min(self.rows.Z.shape) <= EXACT_LINEAR
+
+    @property
+    def largest_size(self) -> int:
+        """The most features that the result can have."""
+        if self._exact_linear:
+            return min(self.rows.Z.shape)
+        automatic = max(int(min(LARGEST_BASIS, DESIGN_FLOATS / len(self.rows))), FIRST_BASIS)
+        return min(self.basis_size or automatic, len(self.rows))
+
+    def _search_linear(self) -> Point:
+        rows = self.rows.head(max(MOST_ROWS, 10 * self.rows.Z.shape[1]))
+        start = self._visit(rows, self.kernel, None, self._first_C(self.kernel), None)
+        return self._walk_C(self._walk_C(start, 4), 2)
+
+    def _search_kernel(self) -> Point:
+        first, rows = self.rows.head(max(FIRST_ROWS, 60 * self.rows.n_classes)), self.rows.head(MOST_ROWS)
+        limit = self.largest_size
+        size = min(limit, FIRST_BASIS)
+        best = self._refine(self._scan(first, size), scale_rounds=4)
         if len(rows) > len(first):
-            best = self._try(Space(rows, best.space.bases), best.setting.C, best)
-        if len(rows) <= EXACT_ROWS:
-            exact = Space(rows, [Basis.on(kernel_of(best), rows.Z)] * len(best.fits))
-            return self._walk_C(self._try(exact, best.setting.C, best), 2)
-        limit = min(LARGEST_BASIS, DESIGN_FLOATS // len(self.rows), len(rows))
-        if len(rows) > len(first):
-            best = self._refine(self._with_landmarks(best, size), rounds=2)
-        while size < limit and best.missed > 1:
-            size = int(min(2 * size, limit))
+            best = self._judge(Space(rows, best.trial.space.bases), best.kernel, None, best.trial.setting.C, best)
+            best = self._refine(self._with_landmarks(best, size), scale_rounds=2)
+        if self.basis_size or len(rows) <= EXACT_ROWS:
+            return self._with_landmarks(best, limit) if limit > size else best
+        while size < limit and best.trial.missed > 1:
+            size = min(2 * size, limit)
             grown = self._with_landmarks(best, size)
-            if size <= EXACT_ROWS and grown.loss < best.loss - 2:
-                grown = self._refine(grown, rounds=1)
-            gain = best.loss - grown.loss
-            if gain > max(0.005 * best.loss, 1):
-                best = grown
-            if gain < max(0.03 * best.loss, 3):
+            if size <= 2 * FIRST_BASIS and self._gains(best, grown, 2, 0.02):
+                grown = self._refine(grown, scale_rounds=1)
+            worth_more = self._gains(best, grown, 3, 0.025)
+            best = grown if self._gains(best, grown, 1) else best
+            if not worth_more:
                 break
         return best
+
+    def _scan(self, rows: Rows, size: int) -> Point:
+        """Try gamma on a wide grid first: a walk from one start can stall where the loss is flat."""
+        visit = partial(self._visit_gamma, rows, [np.arange(min(size, len(rows)))])
+        flops = 20.0 * len(rows) * size**2 * len(rows.positives)
+        if not self.tune_gamma:
+            return self._walk_C(visit(1)[0], 4)
+        totals = np.bincount(rows.labels, rows.weights)
+        guessing = totals.sum() * entr(totals / totals.sum()).sum()
+        points: list[Point] = []
+        for factors in ((1 / 8, 1 / 2, 2, 8), (32, 128)):
+            visited = job_map(visit, factors, flops)
+            points += [point for point, _ in visited]
+            self.log += [entry for _, entry in visited]
+            ranked = sorted(points, key=lambda point: point.objective)
+            if ranked[0] is not points[-1] and ranked[0].trial.loss < 0.95 * guessing - 3:
+                break
+        close = [point for point in ranked[:2] if not self._gains(point, ranked[0], 3, 0.05)]
+        return min((self._walk_C(point, 4) for point in close), key=lambda point: point.objective)
+
+    def _visit_gamma(self, rows: Rows, landmarks: list[Array], factor: float) -> tuple[Point, dict[str, Any]]:
+        """Returns its log entry, since it may run in another process."""
+        alone = replace(self, log=[]) if self.tune_gamma else self
+        kernel = replace(self.kernel, gamma=self.kernel.gamma * factor)
+        point = alone._visit(rows, kernel, landmarks, self._first_C(kernel, max(1, 1 / factor)), None)
+        return point, alone.log[-1]
+
+    def _refine(self, best: Point, scale_rounds: int) -> Point:
+        if self.tune_gamma:
+            best = self._walk_gamma(best)
+            if self.kernel.form == "rbf" and self.rows.Z.shape[1] > 1 and not sparse.issparse(self.rows.Z):
+                best = self._fit_column_scales(best, scale_rounds)
+        return self._walk_C(best, 2.5)
+
+    def _fit_column_scales(self, best: Point, rounds: int) -> Point:
+        """Give each column a gamma in proportion to the decision function's slope along it, and repeat."""
+        scaled = best
+        for _ in range(rounds):
+            slopes = column_relevance(scaled.trial) ** 0.5 + 1e-150
+            gamma = slopes * (self._spread @ np.broadcast_to(scaled.kernel.gamma, len(slopes)) / (self._spread @ slopes))
+            moved = self._move(scaled, gamma, scaled.trial.setting.C)
+            if not self._gains(scaled, moved, 1):
+                break
+            scaled = moved
+        # The scales are fitted to the rows that score them, so their first gain is flattered.
+        flattery = 2 + (0 if np.ndim(best.kernel.gamma) else self.rows.Z.shape[1] / 4)
+        if self._gains(best, scaled, flattery / 2):
+            scaled = self._walk_gamma(scaled)
+        return scaled if self._gains(best, scaled, flattery) else best
+
+    def _walk_C(self, start: Point, factor: float) -> Point:
+        def step(point: Point, factor: float) -> Point:
+            return self._judge(point.trial.space, point.kernel, point.landmarks, point.trial.setting.C * factor, point)
+
+        return start if self.C else self._walk(start, step, factor)
+
+    def _walk_gamma(self, start: Point) -> Point:
+        def step(point: Point, factor: float) -> Point:
+            # Good settings lie along a ridge on which C falls as gamma rises.
+            return self._move(point, point.kernel.gamma * factor, self.C or point.trial.setting.C / factor**0.5)
+
+        return self._walk(start, step, 2)
+
+    def _walk(self, start: Point, step: Callable[[Point, float], Point], factor: float) -> Point:
+        """Step up, or else down, while that gains."""
+        best = start
+        for direction in (factor, 1 / factor):
+            for _ in range(8):
+                if not self._gains(best, moved := step(best, direction)):
+                    break
+                best = moved
+            if best is not start:
+                break
+        return best
+
+    @staticmethod
+    def _gains(old: Point, new: Point, nats: float = 0.1, share: float = 0.003) -> bool:
+        return old.objective - new.objective > max(nats, share * old.trial.avoidable_loss)
+
+    def _move(self, point: Point, gamma: float | Array, C: float) -> Point:
+        return self._visit(point.trial.space.rows, replace(point.kernel, gamma=gamma), point.landmarks, C, point)
+
+    def _with_landmarks(self, point: Point, size: int) -> Point:
+        rows = point.trial.space.rows
+        fits = point.trial.fits if size < len(rows) else point.trial.fits[:1]
+        landmarks = [landmark_order(fit.sites[0])[:size] for fit in fits]
+        return self._visit(rows, point.kernel, landmarks, point.trial.setting.C, point)
+
+    def _visit(
+        self, rows: Rows, kernel: Kernel, landmarks: Sequence[Array] | None, C: float, near: Point | None
+    ) -> Point:
+        bases = [Basis.on(kernel, rows.Z[chosen]) for chosen in landmarks] if landmarks else [linear_basis(rows.Z)]
+        return self._judge(Space(rows, bases * (len(rows.positives) // len(bases))), kernel, landmarks, C, near)
+
+    def _judge(
+        self, space: Space, kernel: Kernel, landmarks: Sequence[Array] | None, C: float, near: Point | None
+    ) -> Point:
+        trial = Trial.run(space, self._setting(C), self.noise, near and near.trial, ROUGH)
+        gamma = float(np.average(np.broadcast_to(kernel.gamma, len(self._spread)), weights=self._spread))
+        # A weak, heavy-tailed prior settles the choice where few rows leave the loss flat or noisy.
+        surprise = np.array([np.log(C / self._first_C(kernel)) / 1.5, np.log(gamma / self.kernel.gamma / 0.7)])
+        penalty = 3 * np.log1p(surprise**2 / 6).sum()
+        self.log.append(
+            {
+                "rows": len(space.rows),
+                "basis_size": space.size,
+                "C": C,
+                "gamma": gamma,
+                "column_scales": bool(np.ndim(kernel.gamma)),
+                "temperature": trial.setting.temperature,
+                "loo_log_loss": trial.loss / space.rows.weights.sum(),
+            }
+        )
+        return Point(trial, kernel, landmarks, trial.loss + penalty)
 
     def _setting(self, C: float) -> Setting:
         return Setting(C, self.temperature or C / COST, self.intercept_scale)
 
-    def _try(self, space: Space, C: float, near: Trial | None) -> Trial:
-        trial = run_trial(space, self._setting(C), self.noise, near)
-        self.log.append(dict(rows=len(space.rows), m=space.size, C=C, gamma=np.mean(kernel_of(trial).gamma), ard=np.ndim(kernel_of(trial).gamma), loss=trial.loss, missed=trial.missed))
-        return trial
+    def _first_C(self, kernel: Kernel, boost: float = 1.0) -> float:
+        """The given C, or one that suits the size of the kernel's values."""
+        return self.C or 1.4 * boost / (float(np.median(kernel.diagonal(self.rows.Z[:64]))) or 1.0)
 
-    def _scan(self, rows: Rows) -> Trial:
-        def profile(factor):
-            kernel = replace(self.kernel, gamma=self.kernel.gamma * factor)
-            space = Space(rows, [Basis.on(kernel, rows.Z[:FIRST_BASIS])] * len(rows.positives))
-            return self._walk_C(self._try(space, max(1, .5 / factor), None), 4)
-        return min(job_map(profile, [1 / 16, 1 / 4, 1, 4, 16], 0), key=lambda t: t.loss)
-
-    def _walk_C(self, best: Trial, factor: float) -> Trial:
-        def move(trial, factor):
-            C = trial.setting.C * factor
-            return self._try(trial.space, C, trial) if 1e-2 < C < 1e4 else trial
-        return _walk(best, move, factor)
-
-    def _with_kernel(self, trial: Trial, kernel: Kernel) -> Trial:
-        space = trial.space
-        rebuilt = {id(b): Basis.on(kernel, space.rows.Z[space.landmarks[i]]) for i, b in enumerate(space.bases) if i == 0 or b is not space.bases[0]}
-        new = Space(space.rows, [rebuilt[id(b)] for b in space.bases]); new.landmarks = space.landmarks
-        return self._try(new, trial.setting.C, trial)
-
-    def _with_landmarks(self, trial: Trial, size: int) -> Trial:
-        rows = trial.space.rows
-        landmarks = [landmark_order(fit.sites[0])[:size] for fit in trial.fits]
-        new = Space(rows, [Basis.on(kernel_of(trial), rows.Z[l]) for l in landmarks]); new.landmarks = landmarks
-        return self._try(new, trial.setting.C, trial)
-
-    def _walk_gamma(self, best):
-        def move(trial, factor):
-            kernel = kernel_of(trial)
-            return self._with_kernel(trial, replace(kernel, gamma=kernel.gamma * factor))
-        return _walk(best, move, 2)
-
-    def _refine(self, best: Trial, rounds: int) -> Trial:
-        best = self._walk_gamma(best)
-        scaled = best
-        for _ in range(rounds):
-            kernel = kernel_of(scaled)
-            rel = column_relevance(scaled) ** E('POW',.5)
-            t = self._with_kernel(scaled, replace(kernel, gamma=rel * np.mean(kernel.gamma) / rel.mean()))
-            if t.loss > scaled.loss - 1: break
-            scaled = t
-        if scaled is not best:
-            d = best.space.rows.Z.shape[1]
-            scaled = self._walk_gamma(scaled)
-            g = kernel_of(scaled).gamma
-            self.ard = getattr(self,'ard',[])+[(round(best.loss - scaled.loss,1), d)]
-            if best.loss - scaled.loss > (E('PEN0',2) + E('PEN',.5) * d if np.ndim(kernel_of(best).gamma)==0 else 2): best = scaled
-        return self._walk_C(best, 3)
-
-Space.landmarks = [slice(0, FIRST_BASIS)]
-
-def kernel_of(trial):
-    return trial.space.bases[0].kernel
-
-
-def _walk(best: Trial, move: Callable[[Trial, float], Trial], factor: float) -> Trial:
-    """Step up, or else down, while the loss falls."""
-    for step in (factor, 1 / factor):
-        start = best
-        while (trial := move(best, step)).loss < best.loss - max(TIE,E('REL',.005)*best.loss):
-            best = trial
-        if best is not start:
-            break
-    return best
+    @cached_property
+    def _spread(self) -> Array:
+        """Each column's share of the squared distance between rows."""
+        head = self.rows.Z[:FIRST_ROWS]
+        if sparse.issparse(head):
+            return np.ones(head.shape[1])
+        return np.minimum(variances := head.var(axis=0), 100 * np.quantile(variances, 0.75) or np.inf) + 1e-150

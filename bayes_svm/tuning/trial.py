@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+from scipy.special import entr
 
 from bayes_svm.arrays import Array
 from bayes_svm.features.basis import Basis, expand
-from bayes_svm.inference.hinge.ep import Approximation, approximate
+from bayes_svm.inference.hinge.ep import Approximation, Sites, approximate
 from bayes_svm.inference.hinge.problem import Hinge
+from bayes_svm.inference.sigmoid.binning import locate
 from bayes_svm.inference.sigmoid.density import Sigmoid
 from bayes_svm.noise import Noise
 from bayes_svm.runtime import job_map, report
 from bayes_svm.tuning.rows import Rows
-import os
-KAPPA=float(os.environ.get('KAPPA',.5))
-SEARCH_TOLERANCE = 0.15
 
 
-def moderate(mean: Array, variance: Array) -> Array:
-    """The score that the sigmoid reads: the decision value, shrunk where it is uncertain."""
-    return mean / np.sqrt(1 + KAPPA * variance)
+def shrinkage(variance: Array) -> Array:
+    """The sigmoid reads decision value × shrinkage, so an uncertain value counts for less."""
+    return (1 + variance / 2) ** -0.5
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Space:
     rows: Rows
     bases: Sequence[Basis | None]
     trust: Array | float = 1.0
-    _shared: tuple[Array, Array] | None = field(default=None, repr=False)
+    shared: tuple[Array, Array] | None = field(default=None, repr=False)  # Cached if all bases are the same.
 
     @property
     def size(self) -> int:
@@ -47,48 +46,70 @@ class Space:
     @property
     def flops(self) -> float:
         """The rough cost of fitting one SVM."""
-        return 10.0 * len(self.rows) * self.size**2
+        return 20.0 * len(self.rows) * self.size**2
 
     def problem(self, machine: int, setting: Setting) -> tuple[Hinge, Array]:
         """The hinge posterior of one SVM, and the prior variance at each row that its basis leaves out."""
-        design, residual = self._shared or expand(self.bases[machine], self.rows.Z)
+        design, residual = self.shared or expand(self.bases[machine], self.rows.Z)
         if all(basis is self.bases[0] for basis in self.bases):
-            self._shared = design, residual
+            self.shared = design, residual
         signs = self.rows.signs(self.rows.positives[machine])
-        weights = self.rows.weights * self.trust
+        weights = self.rows.hinge_weights * self.trust
         hinge = Hinge.build(design, signs, weights, setting.C, setting.temperature, setting.intercept_scale)
         return hinge, setting.temperature * residual
 
 
-def loo_scores(problem: Hinge, fit: Approximation, residual: Array) -> Array:
-    return moderate(problem.signs * fit.loo_margin, fit.loo_variance + residual)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Trial:
     space: Space
     setting: Setting
     fits: Sequence[Approximation]
-    missed: float  # About how much log density the basis misses, per SVM.
-    sigmoid: Sigmoid
-    sigmoid_mode: Array
-    loss: float  # The total leave-one-out log loss.
+    missed: float  # About how much log density a basis misses.
+    sigmoid: Sigmoid  # On the leave-one-out scores.
+    guess: Array | None  # At the sigmoid's mode.
+
+    @classmethod
+    def run(
+        cls, space: Space, setting: Setting, noise: Noise | None, near: "Trial | None", tolerance: float | None
+    ) -> "Trial":
+        """`near` is a similar trial to start from."""
+        rows = space.rows
+        sites = [fit.sites for fit in near.fits] if near and len(near.space.rows) == len(rows) else None
+        task = partial(_fit_machine, space, setting, sites, tolerance)
+        fits, scores, missed = zip(*job_map(task, range(len(space.bases)), space.flops), strict=True)
+        sigmoid = Sigmoid.build(np.column_stack(scores), rows.labels, rows.weights, rows.verified, noise, True)
+        return cls(space, setting, fits, float(np.mean(missed)), sigmoid, near and near.sigmoid_mode)
+
+    @cached_property
+    def sigmoid_mode(self) -> Array:
+        return locate(self.sigmoid, self.guess)[1]
+
+    @cached_property
+    def loss(self) -> float:
+        """The total leave-one-out log loss."""
+        return float(-self.sigmoid.log_likelihoods(self.sigmoid_mode[None])[0] @ self.sigmoid.weights)
+
+    @cached_property
+    def avoidable_loss(self) -> float:
+        """The part of the loss that a perfect classifier would save. Label noise accounts for the rest."""
+        if (channel := self.sigmoid.channel) is None:
+            return self.loss
+        transition = channel.transition(self.sigmoid.unpack(self.sigmoid_mode[None])[2][0])
+        floor = entr(np.maximum(transition, 0)).sum(axis=1)[self.sigmoid.labels] @ self.sigmoid.weights
+        return max(self.loss - floor, 0.05 * self.loss)
+
+    def trust(self) -> Array:
+        """Full weight for a label that is more likely right than wrong, and less as that grows unlikely."""
+        posterior = self.sigmoid.class_posterior(self.sigmoid_mode[None])
+        return np.clip(2 * posterior[self.sigmoid.labels, 0, np.arange(len(self.space.rows))], 1e-3, 1)
 
 
-def run_trial(space: Space, setting: Setting, noise: Noise | None, near: Trial | None) -> Trial:
-    """`near` is a similar trial to start from."""
-    rows = space.rows
-    start = near if near and len(near.space.rows) == len(rows) else None
-    task = partial(_fit_machine, space, setting, start and [fit.sites for fit in start.fits])
-    fits, scores, missed = zip(*job_map(task, range(len(space.bases)), space.flops), strict=True)
-    sigmoid = Sigmoid.build(np.column_stack(scores), rows.labels, rows.weights, rows.verified, noise, True)
-    mode = sigmoid.mode(near and near.sigmoid_mode, tolerance=0.05)[0]
-    loss = -sigmoid.log_likelihoods(mode[None])[0] @ rows.weights
-    report("Tuning", done=1)
-    return Trial(space, setting, fits, float(np.mean(missed)), sigmoid, mode, float(loss))
-
-
-def _fit_machine(space: Space, setting: Setting, sites: list | None, machine: int) -> tuple:
+def _fit_machine(
+    space: Space, setting: Setting, sites: list[Sites] | None, tolerance: float | None, machine: int
+) -> tuple[Approximation, Array, float]:
+    report("Tuning", expected=1)
     problem, residual = space.problem(machine, setting)
-    fit = approximate(problem, share=space.rows.share, start=sites and sites[machine], tolerance=SEARCH_TOLERANCE)
-    return fit, loo_scores(problem, fit, residual), fit.sites[0] @ residual / 2
+    fit = approximate(problem, share=space.rows.share, start=sites[machine] if sites else None, tolerance=tolerance)
+    report("Tuning", done=1)
+    scores = problem.signs * fit.loo_margin * shrinkage(fit.loo_variance + residual)
+    return fit, scores, fit.sites[0] @ residual / 2

@@ -12,7 +12,6 @@ from bayes_svm.inference.metropolis import IndependenceChain, importance
 from bayes_svm.inference.mixture import Mixture
 from bayes_svm.runtime import report
 
-ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the hinge a wall."
 TUNE = 120
 MOST_STEPS = 1000
 REJECTION_GOAL = 0.12

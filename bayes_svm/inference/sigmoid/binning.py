@@ -8,6 +8,21 @@ from bayes_svm.arrays import Array
 from bayes_svm.inference.sigmoid.density import Sigmoid
 
 
+def locate(sigmoid: Sigmoid, start: Array | None = None) -> tuple[Sigmoid, Array, Array]:
+    """The sigmoid (if it has very many scores, binned far finer than matters), its mode and covariance root."""
+    if len(sigmoid.scores) > 2 or len(sigmoid.labels) < 4000:
+        return sigmoid, *sigmoid.mode(start)
+    guess = np.zeros(sigmoid.size)
+    guess[0] = 2
+    for _ in range(10):
+        fine = compress(sigmoid, guess, width=0.02)
+        mode, root = fine.mode(start)
+        if abs(mode[0]) < abs(guess[0]) + 1:
+            break
+        guess = mode  # A much steeper sigmoid than the bins were cut for.
+    return fine, mode, root
+
+
 def compress(sigmoid: Sigmoid, theta: Array, width: float) -> Sigmoid:
     """Two-point Gaussian quadrature within bins of the logit at `theta`, for two classes.
 

@@ -1,6 +1,6 @@
 """The Platt posterior as arrays: a softmax of scaled scores, seen through the label noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.inference.linalg import covariance_root
-from bayes_svm.models.priors import OFFSET_SD, score_frame, slope_from, slope_prior
+from bayes_svm.priors import OFFSET_SD, offset_unit, score_frame, slope_from, slope_prior
 from bayes_svm.noise import Channel, Noise, channel_for
 
 
@@ -32,10 +32,25 @@ class Sigmoid:
         cls, scores: Array, labels: Array, weights: Array, verified: Array, noise: Noise | None, increasing: bool
     ) -> "Sigmoid":
         """From scores of shape (rows, 1) for two classes, or (rows, classes)."""
-        centre, scale = frame = score_frame(scores, labels, weights)
-        standard = (scores.T - centre) / scale
-        standard = np.vstack([np.zeros(len(labels)), standard] if len(standard) == 1 else [*standard])
-        return cls(standard, labels, weights, verified, channel_for(noise, labels, weights), increasing, frame)
+        channel, frame = channel_for(noise, labels, weights), score_frame(scores, labels, weights)
+        return cls(scores, labels, weights, verified, channel, increasing, frame).with_scores(scores)
+
+    def standardise(self, scores: Array) -> Array:
+        return (scores - self.frame[0]) / self.frame[1]
+
+    @property
+    def given_scores(self) -> Array:
+        """As they were passed to `build`."""
+        return self.scores[-self.n_offsets :].T * self.frame[1] + self.frame[0]
+
+    def with_scores(self, scores: Array) -> "Sigmoid":
+        table = np.zeros((max(scores.shape[1], 2), len(scores)))
+        table[-scores.shape[1] :] = self.standardise(scores).T
+        return replace(self, scores=table)
+
+    def subset(self, rows: slice) -> "Sigmoid":
+        parts = {name: getattr(self, name)[..., rows] for name in ("scores", "labels", "weights", "verified")}
+        return replace(self, **parts)
 
     @property
     def n_offsets(self) -> int:
@@ -54,7 +69,8 @@ class Sigmoid:
             rates = np.tile(self.channel.known_rates, (len(theta), 1))
         elif self.channel:
             rates = self.channel.ceiling * expit(rates)
-        return slope_from(theta[:, 0], self.increasing, np), offsets, rates
+        slope = slope_from(theta[:, 0], self.increasing, np)
+        return slope, offsets * offset_unit(slope)[:, None], rates
 
     def log_density(self, theta: Array) -> Array:
         """At each row of `theta`, up to a constant."""
@@ -114,7 +130,9 @@ class Sigmoid:
             likelihood = (proba * emission[:, 0]).sum(axis=0) + 1e-300
             log_likelihood, residual = np.log(likelihood), proba * (emission[:, 0] / likelihood - 1)
         stretch = np.exp(theta[0]) if self.increasing else np.cosh(theta[0])
-        by_row = [stretch * (residual * self.scores).sum(axis=0, keepdims=True), residual[-self.n_offsets :]]
+        slope, offsets, _ = self.unpack(theta[None])
+        by_slope = residual * (self.scores + offsets.T * slope / offset_unit(slope) ** 2)
+        by_row = [stretch * by_slope.sum(axis=0, keepdims=True), offset_unit(slope) * residual[-self.n_offsets :]]
         centre, sd = slope_prior(self.increasing)
         curvature = np.full(self.size, OFFSET_SD**-2.0)
         curvature[0] = sd**-2.0

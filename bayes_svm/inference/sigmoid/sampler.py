@@ -7,17 +7,16 @@ from bayes_svm.inference.chains import Draws, Plan, run_chains
 from bayes_svm.inference.metropolis import IndependenceChain, MarkovChain, State, importance
 from bayes_svm.inference.mixture import Mixture
 from bayes_svm.inference.proposals import Hamiltonian
-from bayes_svm.inference.sigmoid.binning import compress
+from bayes_svm.inference.sigmoid.binning import compress, locate
 from bayes_svm.inference.sigmoid.density import Sigmoid
 
 ADVICE = "Raise draws, or give the noise rate or a tighter prior on it."
-FINE_WIDTH = 0.02
 BINNING_ERROR = 0.01  # In the log density, over the posterior. A mean moves by at most as many sds.
 
 
 def sample_sigmoid(sigmoid: Sigmoid, plan: Plan) -> Draws:
     """Draws of the unconstrained parameters, which `Sigmoid.unpack` reads."""
-    fine, mode, root = _locate(sigmoid)
+    fine, mode, root = locate(sigmoid)
     binary, width = len(sigmoid.scores) == 2, 0.7
     while True:
         coarse = compress(fine, mode, width) if binary else fine
@@ -42,21 +41,6 @@ def sample_sigmoid(sigmoid: Sigmoid, plan: Plan) -> Draws:
         for rng in plan.streams()
     ]
     return run_chains(walkers, plan.draws, parallel=coarse.scores.size > 50_000, most_thinning=8)
-
-
-def _locate(sigmoid: Sigmoid) -> tuple[Sigmoid, Array, Array]:
-    """The mode and its covariance root; and, of very many scores, a version binned far finer than matters."""
-    if len(sigmoid.scores) > 2 or len(sigmoid.labels) < 4000:
-        return sigmoid, *sigmoid.mode()
-    guess = np.zeros(sigmoid.size)
-    guess[0] = 2
-    for _ in range(10):
-        fine = compress(sigmoid, guess, FINE_WIDTH)
-        mode, root = fine.mode()
-        if abs(mode[0]) < abs(guess[0]) + 1:
-            break
-        guess = mode  # A much steeper sigmoid than the bins were cut for.
-    return fine, mode, root
 
 
 def _fit_proposal(

@@ -1,0 +1,46 @@
+"""Small synthetic data sets from the literature, and a label corrupter."""
+
+import numpy as np
+from scipy.special import expit
+
+from bayes_svm.arrays import Array, Seed, Table
+from bayes_svm.noise import Noise, channel_for
+from bayes_svm.validation import encode_labels
+
+CHANG_SHARE, CHANG_VARIANCE = 0.2, 0.7
+
+
+def make_line(rows: int = 50, sigma: float = 0.5, random_state: Seed = None) -> tuple[Array, Array]:
+    """Cortez and Subedi's regression: y = x + 1 + Normal(0, sigma), with x evenly spaced on [0, 1]."""
+    x = np.linspace(0, 1, rows)
+    return x[:, None], x + 1 + np.random.default_rng(random_state).normal(0, sigma, rows)
+
+
+def make_circle(rows: int = 100, random_state: Seed = None) -> tuple[Array, Array]:
+    """Cortez and Subedi's classes: normal points with variances 0.1 and 5, labelled 1 within 2 of the origin."""
+    X = np.random.default_rng(random_state).normal(0, np.sqrt([0.1, 5]), (rows, 2))
+    return X, np.where(np.hypot(*X.T) <= 2, 1, -1)
+
+
+def make_two_gaussians(
+    rows: int = 1000, variance: float = CHANG_VARIANCE, random_state: Seed = None
+) -> tuple[Array, Array]:
+    """Chang's classes: 0 is centred at −1, and 1, which has a fifth of the rows, at +1."""
+    rng = np.random.default_rng(random_state)
+    y = (rng.random(rows) < CHANG_SHARE).astype(int)
+    return rng.normal(2 * y - 1, np.sqrt(variance))[:, None], y
+
+
+def two_gaussians_posterior(X: Table, variance: float = CHANG_VARIANCE) -> Array:
+    """The exact P(y = 1 | x) of `make_two_gaussians`."""
+    return expit(2 * np.ravel(X) / variance + np.log(CHANG_SHARE / (1 - CHANG_SHARE)))
+
+
+def corrupt_labels(y: Table, noise: Noise, random_state: Seed = None) -> Array:
+    """Pass labels through `noise`, which must have a rate."""
+    classes, labels = encode_labels(y, np.ones(len(y)))
+    channel = channel_for(noise, labels)
+    if channel is None or channel.known_rates is None:
+        raise ValueError("noise needs a rate to corrupt labels with, such as Relabel(0.2).")
+    thresholds = np.cumsum(channel.transition(channel.known_rates), axis=1)[labels, :-1]
+    return classes[(np.random.default_rng(random_state).random((len(labels), 1)) >= thresholds).sum(axis=1)]

@@ -1,0 +1,149 @@
+"""`BayesianCalibratedClassifier`: calibration around any scikit-learn classifier."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from bayes_svm.arrays import Array, Seed, Table
+from bayes_svm.estimators.classifier import Origin, SigmoidClassifier
+from bayes_svm.estimators.scores import ScoreReader
+from bayes_svm.inference.sigmoid.density import Sigmoid
+from bayes_svm.noise import Noise, channel_for
+from bayes_svm.runtime import job_map, running
+from bayes_svm.validation import encode_labels, row_index, row_mask, row_weights, score_table
+
+
+class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
+    """A classifier fitted to all the rows, with a Bayesian Platt sigmoid fitted to its out-of-fold scores.
+
+    `cv` is a number of shuffled, stratified folds, or any splitter or list of splits. A `FrozenEstimator` is
+    not refitted: pass rows that it has not seen. The other parameters are those of `BayesianPlatt`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        noise: Noise | None = None,
+        *,
+        cv: Any = 5,
+        inference: str = "mh",
+        draws: int = 1000,
+        chains: int = 4,
+        tune: int | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self.estimator = estimator
+        self.noise = noise
+        self.cv = cv
+        self.inference, self.draws, self.chains, self.tune = inference, draws, chains, tune
+        self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
+
+    def fit(
+        self,
+        X: Table,
+        y: Table,
+        sample_weight: Array | None = None,
+        verified: Array | None = None,
+        groups: Array | None = None,
+    ) -> Self:
+        """`verified` marks rows whose labels are known to be right. Rows of one group share a fold."""
+        plan = self._begin_fit("mh", "nuts")
+        index, (X,) = row_index(X, y), indexable(X)
+        weights = row_weights(sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)).copy()
+        self.classes_, labels = encode_labels(y, weights)
+        checked = row_mask(verified, "verified", len(labels))
+        channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
+        with running(self.n_jobs, self.progress):
+            if isinstance(self.estimator, FrozenEstimator):
+                self.estimator_, table = self.estimator, _output(self.estimator, X)
+                if not np.array_equal(self.estimator.classes_, self.classes_):
+                    raise ValueError(f"y has classes {self.classes_}, but estimator has {self.estimator.classes_}.")
+            else:
+                splits = self._splits(X, labels, weights, groups, int(plan.rng.integers(2**31)))
+                given = None if sample_weight is None else weights
+                task = partial(_fit_fold, self.estimator, X, self.classes_[labels], given)
+                everything = np.flatnonzero(weights), None
+                self.estimator_, *outputs = job_map(task, [everything, *splits], 1e6 * len(labels))
+                table, counts = np.zeros((len(labels), outputs[0].shape[1])), np.zeros(len(labels))
+                for (_, test), output in zip(splits, outputs, strict=True):
+                    table[test] += output
+                    counts[test] += 1
+                # A splitter may test a row several times, or never.
+                table /= np.maximum(counts, 1)[:, None]
+                weights *= counts > 0
+            kept = weights > 0
+            if len(np.unique(labels[kept])) < len(self.classes_):
+                raise ValueError("cv never tests one of the classes, so that class cannot be calibrated.")
+            probabilities = not hasattr(self.estimator_, "decision_function")
+            self._reader = ScoreReader.fit(table[kept], len(self.classes_), probabilities)
+            self._origin = Origin.of_weighted(weights, index)
+            scores = self._reader(table[kept])
+            sigmoid = Sigmoid.build(scores, labels[kept], weights[kept], checked[kept], self.noise, True)
+            self._end_fit(self._calibrate(sigmoid, plan)[0])
+        return self
+
+    def _splits(self, X: Table, labels: Array, weights: Array, groups: Any, seed: int) -> list[tuple[Array, Array]]:
+        splitter, counts = self.cv, np.bincount(labels[weights > 0])
+        if counts.min() < 2:
+            rare = self.classes_.tolist()[counts.argmin()]
+            raise ValueError(f"y has only 1 sample of class {rare!r}; out-of-fold scores need two of each class.")
+        if splitter is None or isinstance(splitter, Integral):
+            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+            splitter = kind(int(min(splitter or 5, counts.min())), shuffle=True, random_state=seed)
+        splits = [
+            (np.asarray(train)[weights[train] > 0], np.asarray(test))
+            for train, test in check_cv(splitter).split(X, labels, groups)
+        ]
+        if any(len(np.unique(labels[train])) < len(counts) for train, _ in splits):
+            raise ValueError("cv leaves a class out of a training fold. Use stratified or fewer folds.")
+        return [split for split in splits if len(split[1])]
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.estimator_.feature_names_in_
+
+    def _inputs(self, X: Table) -> Array:
+        check_is_fitted(self)
+        return self._reader(_output(self.estimator_, X))
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"classifier": " ".join(repr(self.estimator_).split())}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+
+def _output(fitted: Any, X: Table) -> Array:
+    method = fitted.decision_function if hasattr(fitted, "decision_function") else fitted.predict_proba
+    return score_table(method(X))
+
+
+def _fit_fold(estimator: Any, X: Table, y: Array, weights: Array | None, split: tuple[Array, Array | None]) -> Any:
+    """The test rows' scores; or, with no test rows, the fitted classifier."""
+    train, test = split
+    fitted, options = clone(estimator), {}
+    if weights is not None:
+        last, prefix = fitted, ""
+        while isinstance(last, Pipeline):
+            last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
+        if not has_fit_parameter(last, "sample_weight"):
+            raise ValueError(f"sample_weight was given, but {type(last).__name__} does not take it.")
+        options[f"{prefix}sample_weight"] = weights[train]
+    fitted.fit(_safe_indexing(X, train), y[train], **options)
+    return fitted if test is None else _output(fitted, _safe_indexing(X, test))

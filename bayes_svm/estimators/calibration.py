@@ -1,0 +1,160 @@
+"""A fitted sigmoid: from scores to probabilities, their draws, and doubts about the training labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import logit, logsumexp
+
+from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.diagnostics import hdi
+from bayes_svm.inference.chains import Draws, Plan
+from bayes_svm.inference.sigmoid.density import Sigmoid
+from bayes_svm.inference.sigmoid.sampler import sample_sigmoid
+from bayes_svm.noise import Noise
+from bayes_svm.priors import platt_parameters
+from bayes_svm.runtime import thread_map
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+REPRESENTATIVES = 64
+
+
+def sigmoid_model(sigmoid: Sigmoid, noise: Noise | None) -> "pm.Model":
+    from bayes_svm import models
+
+    return models.platt(
+        sigmoid.given_scores,
+        sigmoid.labels,
+        noise=noise,
+        verified=sigmoid.verified,
+        sample_weight=sigmoid.weights,
+        increasing=sigmoid.increasing,
+    )
+
+
+def draw_sigmoid(sigmoid: Sigmoid, noise: Noise | None, inference: str, plan: Plan) -> Draws:
+    if inference != "nuts":
+        return sample_sigmoid(sigmoid, plan)
+    from bayes_svm.inference.nuts import nuts_draws
+
+    model = sigmoid_model(sigmoid, noise)
+    draws = nuts_draws(model, plan, [variable.name for variable in model.free_RVs])
+    shares = draws.values[..., 1 + sigmoid.n_offsets :]
+    shares[:] = logit(np.clip(shares, 1e-300, 1 - 1e-16))
+    return draws
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sigmoid: Sigmoid
+    theta: Array  # (draws, size)
+    tilt: Array | None = None  # The log class weights, which predictions add to the logits.
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.sigmoid.scores)
+
+    def variables(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        """The draws under their public names, and their dimensions."""
+        sigmoid, channel = self.sigmoid, self.sigmoid.channel
+        slope, offsets, rates = sigmoid.unpack(self.theta)
+        A, B = platt_parameters(slope, offsets, sigmoid.frame, self.n_classes == 2)
+        variables = {"A": A, "B": B}
+        if channel and channel.n_free:
+            doubted = np.bincount(sigmoid.labels, sigmoid.weights)
+            variables["noise_rate"] = rates if channel.n_free > 1 else rates[:, 0]
+            variables["wrong_share"] = channel.wrong_share(rates, doubted / doubted.sum())
+        return variables, {name: ["class"] for name, values in variables.items() if values.ndim > 1}
+
+    @cached_property
+    def _representatives(self) -> Array:
+        """A few draws, moved to have the mean and covariance of them all. Averages over them are cheap."""
+        if len(self.theta) <= 2 * REPRESENTATIVES:
+            return self.theta
+        slope, count = self.theta[:, 0], max(REPRESENTATIVES, 2 * self.theta.shape[1])
+        few = self.theta[np.argsort(slope)[((np.arange(count) + 0.5) * len(slope) / count).astype(int)]]
+        ridge = 1e-12 * np.eye(few.shape[1])
+        own, wanted = (np.linalg.cholesky(np.cov(x.T, bias=True) + ridge) for x in (few, self.theta))
+        return self.theta.mean(axis=0) + (few - few.mean(axis=0)) @ np.linalg.solve(own.T, wanted.T)
+
+    def _logits(self, scores: Array, theta: Array) -> Array:
+        """(classes, rows, draws), from scores of shape (rows, 1 or classes)."""
+        slope, offsets, _ = self.sigmoid.unpack(theta)
+        logits = np.zeros((self.n_classes, len(scores), len(theta)))
+        active = logits[-scores.shape[1] :]
+        np.multiply(self.sigmoid.standardise(scores).T[:, :, None], slope, out=active)
+        active += offsets.T[-scores.shape[1] :, None]
+        if self.tilt is not None and self.tilt.any():
+            logits += self.tilt[:, None, None]
+        return logits
+
+    def proba(self, scores: Array, recorded: bool = False) -> Array:
+        """The posterior mean probability of each true class, or of each recorded label."""
+        theta, channel = self._representatives, self.sigmoid.channel
+
+        def average(block: slice) -> Array:
+            proba = _softmax(self._logits(scores[block], theta))
+            if recorded and channel:
+                transition = channel.transition(self.sigmoid.unpack(theta)[2])
+                return np.tensordot(proba, transition, ([2, 0], [0, 1])) / len(theta)
+            return proba.mean(axis=2).T
+
+        return np.concatenate(thread_map(average, row_blocks(len(scores), self.n_classes * len(theta), 2**16)))
+
+    def proba_draws(self, scores: Array, deviations: Array | None = None) -> Array:
+        """(rows, classes, draws). `deviations` (1 or classes, rows, draws) are draws of the scores' own error."""
+        logits = self._logits(scores, self.theta)
+        if deviations is not None:
+            wobble = deviations * (self.sigmoid.unpack(self.theta)[0].mean() / self.sigmoid.frame[1])
+            variances = np.zeros(logits.shape[:2])
+            variances[-len(wobble) :] = wobble.var(axis=2)
+            rivals = np.argsort(logits.mean(axis=2), axis=0)[-2:]
+            # The sigmoid was fitted to out-of-sample scores, so it already allows for their error on average.
+            # Spreading the logits would count it twice; this stretch (MacKay's) keeps the mean probability.
+            logits *= np.sqrt(1 + np.pi / 8 * np.take_along_axis(variances, rivals, 0).sum(axis=0))[:, None]
+            logits[-len(wobble) :] += wobble
+        return _softmax(logits).transpose(1, 0, 2)
+
+    def _over_rows(self, sigmoid: Sigmoid, function: Any) -> Array:
+        blocks = row_blocks(len(sigmoid.labels), self.n_classes * len(self._representatives))
+        return np.concatenate(thread_map(lambda block: function(sigmoid.subset(block)), blocks))
+
+    def true_class_proba(self) -> Array:
+        """For each training row, P(true class | score, recorded label), as (rows, classes)."""
+        return self._over_rows(self.sigmoid, lambda part: part.class_posterior(self._representatives).mean(axis=1).T)
+
+    def log_predictive(self, sigmoid: Sigmoid, left_out: bool) -> Array:
+        """Each row's log predictive probability. The harmonic mean takes the row out of the sigmoid's fit."""
+        sign, theta = -1 if left_out else 1, self._representatives
+        return self._over_rows(
+            sigmoid, lambda part: sign * (logsumexp(sign * part.log_likelihoods(theta), axis=0) - np.log(len(theta)))
+        )
+
+    def notes(self) -> list[str]:
+        channel = self.sigmoid.channel
+        if channel is None:
+            return []
+        rates = self.sigmoid.unpack(self.theta)[2]
+        if not channel.n_free:
+            shares = np.bincount(self.sigmoid.labels, self.sigmoid.weights) / self.sigmoid.weights.sum()
+            return [f"At the given noise rate, {channel.wrong_share(rates[:1], shares)[0]:.1%} of labels are wrong."]
+        low, high = hdi(rates.mean(axis=1), 0.95)
+        if high < 0.03:
+            return [f"There is little or no label noise: the rate is below {high:.1%}."]
+        if low < 0.15 * high:
+            return [
+                "The data cannot tell label noise from class overlap: the rate's 95% HDI runs from "
+                f"{low:.1%} to {high:.1%}. Give the rate, a prior for it, or some verified labels."
+            ]
+        return []
+
+
+def _softmax(logits: Array) -> Array:
+    """Over the first axis, in place. The floor keeps every probability's logarithm finite."""
+    logits -= logits.max(axis=0)
+    np.exp(np.maximum(logits, -600, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
+    return logits

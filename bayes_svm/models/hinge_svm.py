@@ -1,0 +1,81 @@
+"""The SVM's posterior."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from bayes_svm.arrays import Array, Table, dense
+from bayes_svm.features.maps import apply_map, fit_map, mapped_names
+from bayes_svm.features.scaling import Scaler
+from bayes_svm.models.overrides import Overrides, Priors
+from bayes_svm.validation import check_positive, column_names, encode_labels, numbers, row_weights
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What `svm` built, so that `sample` can tell whether the user has changed it since."""
+
+    C: float
+    temperature: float
+    intercept_scale: float
+    scaler: Scaler
+    parts: list[Any]
+
+
+def _parts(model: pm.Model) -> list[Any]:
+    transforms = [model.rvs_to_transforms[variable] for variable in model.free_RVs]
+    return [*model.basic_RVs, *model.potentials, *model.deterministics, *transforms]
+
+
+def unmodified_recipe(model: pm.Model) -> Recipe | None:
+    recipe = getattr(model, "svm_recipe", None)
+    return recipe if recipe and list(map(id, recipe.parts)) == list(map(id, _parts(model))) else None
+
+
+def svm(
+    X: Table,
+    y: Table,
+    *,
+    C: float = 1.0,
+    intercept_scale: float = 20.0,
+    temperature: float = 1.0,
+    sample_weight: Array | None = None,
+    feature_map: Any = None,
+    scaler: Scaler | None = None,
+    priors: Priors | None = None,
+) -> pm.Model:
+    """posterior ∝ exp(−L / T), with L = ½‖w‖² + b²/(2B²) + C Σ sᵢ max(0, 1 − yᵢ (w·φ(xᵢ) + b)).
+
+    B is `intercept_scale`, T is `temperature` and s is `sample_weight`. The later of y's two labels is +1.
+    With a `scaler`, the penalty is on the standardised columns' weights; `w` and `b` keep the user's units.
+    The model has variables `w` and `b`, and data `X` (the features), `y` (±1) and `weight`.
+    """
+    check_positive(C=C, intercept_scale=intercept_scale, temperature=temperature)
+    overrides = Overrides(priors, "w", "b")
+    fitted = fit_map(feature_map, X, y)
+    mapped = X if fitted is None else apply_map(fitted, X)
+    features = dense(numbers(mapped, "X" if fitted is None else "feature_map(X)"))
+    names = column_names(X, features.shape[1]) if fitted is None else mapped_names(fitted, mapped)
+    weights = row_weights(sample_weight, len(features))
+    classes, labels = encode_labels(y, weights)
+    if len(classes) != 2:
+        raise ValueError(f"y has {len(classes)} classes. models.svm takes two; BayesianSVC takes more.")
+    scaler = scaler or Scaler.identity(len(names))
+
+    with pm.Model(coords={"feature": names, "row": np.arange(len(labels))}) as model:
+        X_data = pm.Data("X", features, dims=("row", "feature"))
+        signs = pm.Data("y", 2.0 * labels - 1, dims="row")
+        cost = C / temperature * pm.Data("weight", weights, dims="row")
+        w = overrides.variable("w", pm.Normal, 0, np.sqrt(temperature) / scaler.scale, dims="feature")
+        b_mean = -pm.math.dot(scaler.centre, w) if scaler.centre.any() else 0
+        b = overrides.variable("b", pm.Normal, b_mean, np.sqrt(temperature) * intercept_scale)
+        margin = signs * (pm.math.dot(X_data, w) + b)
+        recorded, opposite = -cost * pm.math.maximum(1 - margin, 0), -cost * pm.math.maximum(1 + margin, 0)
+        hinge = pm.Potential("hinge", recorded, dims="row")
+    # A potential has no pointwise likelihood. Normalised over the two labels, this one does.
+    hinge.tag.log_likelihood = recorded - pm.math.logaddexp(recorded, opposite)
+    if not priors:
+        model.svm_recipe = Recipe(C, temperature, intercept_scale, scaler, _parts(model))
+    return model

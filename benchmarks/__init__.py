@@ -1,0 +1,1 @@
+"""Speed and quality beside the best peers. Run `python -m benchmarks --help`."""
