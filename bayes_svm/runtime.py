@@ -176,7 +176,6 @@ def require_memory(floats: float, what: str, way_out: str) -> None:
 
 def _available_memory() -> float:
 
-
     process = psutil.Process()
     limits = [psutil.virtual_memory().available]
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:

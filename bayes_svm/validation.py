@@ -97,7 +97,9 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
         return np.ones(rows)
     if np.ndim(np.asarray(sample_weight)) > 1:
         raise ValueError("sample_weight must be one number for each row.")
-    weights = vector(np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight", rows)
+    weights = vector(
+        np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight", rows
+    )
     if weights.min() < 0 or not weights.any():
         raise ValueError("sample_weight must not be negative, nor all zero.")
     return weights

@@ -1,7 +1,6 @@
 """What every estimator shares: the sampler's options, the posterior, saving and display."""
 
 import html
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -10,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_svm import diagnostics
 from bayes_svm.arrays import Seed, Table
+from bayes_svm.files import PathLike
 from bayes_svm.inference.chains import Plan
 from bayes_svm.inference.trace import Trace
 from bayes_svm.validation import check_choice
@@ -55,12 +55,11 @@ class BayesianEstimator(BaseEstimator):
         """The data, priors and chosen settings, in words and numbers."""
         raise NotImplementedError
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one NetCDF file, which `bayes_svm.load` and ArviZ both open. It contains the training data."""
-        from bayes_svm import storage
+        from bayes_svm.estimators.saving import save
 
-        check_is_fitted(self)
-        storage.write(path, self.idata_, type(self).__name__, vars(self))
+        save(self, self.idata_, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trace")
@@ -77,14 +76,14 @@ class BayesianEstimator(BaseEstimator):
         self._trace = trace
         diagnostics.announce(trace.attrs["verdict"])
 
-    def _as_fitted(self, X: Table) -> Table:
-        """New rows with the columns that were fitted. A model from the command line encodes them first."""
-        check_is_fitted(self)
-        if hasattr(self, "encoder_") and isinstance(X, pd.DataFrame):
-            X = self.encoder_.transform(X)
-        if hasattr(X, "columns") or hasattr(self, "feature_names_in_") or getattr(X, "shape", ())[1:] != (getattr(self, "n_features_in_", None),):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        return X
+    def _encoded(self, X: Table) -> Table:
+        """New rows for a fitted model. One made on the command line encodes a table's text and empty cells."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self.encoder_.transform(X) if hasattr(self, "encoder_") and isinstance(X, pd.DataFrame) else X
+
+    def _check_columns(self, X: Table) -> None:
+        validate_data(self, X, reset=False, skip_check_array=True)
 
     def _notes(self) -> list[str]:
         return []

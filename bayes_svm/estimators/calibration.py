@@ -80,14 +80,14 @@ class Calibration:
         own, wanted = (np.linalg.cholesky(np.cov(x.T, bias=True) + ridge) for x in (few, self.theta))
         return self.theta.mean(axis=0) + (few - few.mean(axis=0)) @ np.linalg.solve(own.T, wanted.T)
 
-    def _logits(self, scores: Array, theta: Array) -> Array:
+    def _logits(self, scores: Array, theta: Array, tilted: bool = True) -> Array:
         """(classes, rows, draws), from scores of shape (rows, 1 or classes)."""
         slope, offsets, _ = self.sigmoid.unpack(theta)
         logits = np.zeros((self.n_classes, len(scores), len(theta)))
         active = logits[-scores.shape[1] :]
         np.multiply(self.sigmoid.standardise(scores).T[:, :, None], slope, out=active)
         active += offsets.T[-scores.shape[1] :, None]
-        if self.tilt is not None and self.tilt.any():
+        if tilted and self.tilt is not None and self.tilt.any():
             logits += self.tilt[:, None, None]
         return logits
 
@@ -96,7 +96,7 @@ class Calibration:
         theta, channel = self._representatives, self.sigmoid.channel
 
         def average(block: slice) -> Array:
-            proba = _softmax(self._logits(scores[block], theta))
+            proba = _softmax(self._logits(scores[block], theta, tilted=not recorded))
             if recorded and channel:
                 transition = channel.transition(self.sigmoid.unpack(theta)[2])
                 return np.tensordot(proba, transition, ([2, 0], [0, 1])) / len(theta)

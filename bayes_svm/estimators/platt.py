@@ -2,8 +2,6 @@
 
 from typing import Any, Self
 
-from sklearn.utils.validation import check_is_fitted
-
 from bayes_svm.arrays import Array, Seed, Table
 from bayes_svm.estimators.classifier import Origin, SigmoidClassifier
 from bayes_svm.estimators.scores import ScoreReader
@@ -56,8 +54,8 @@ class BayesianPlatt(SigmoidClassifier):
         return self
 
     def _inputs(self, X: Table) -> Array:
-        check_is_fitted(self)
-        return self._reader(score_table(self.encoder_.transform(X) if hasattr(self, "encoder_") and hasattr(X, "columns") else X))
+        table = score_table(self._encoded(X))
+        return self._reader(table)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -137,8 +137,10 @@ class BayesianRegression(RegressorMixin, BayesianEstimator):
         }
 
     def _inputs(self, X: Table) -> Table:
-        check_is_fitted(self)
-        return numbers(self._as_fitted(X if hasattr(X, "columns") else numbers(X)))
+        X = self._encoded(X)
+        columns = numbers(X)
+        self._check_columns(X)
+        return columns
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

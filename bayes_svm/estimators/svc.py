@@ -106,20 +106,12 @@ class BayesianSVC(SigmoidClassifier):
         plan = self._begin_fit("mh", "nuts", "ep")
         self._check_parameters()
         with running(self.n_jobs, self.progress):
-            rows, names = self._read_training(X, y, sample_weight, verified)
-            scaler = Scaler.fit(rows.Z, rows.weights) if self.standardize else Scaler.identity(len(names))
-            rows = replace(rows, Z=scaler.transform(rows.Z, out=rows.Z))
-            gamma = self.gamma or 1 / total_variance(rows.Z, rows.weights, centred=self.kernel != "poly")
-            kernel, tune_gamma = Kernel(self.kernel, gamma, self.degree, self.coef0), not self.gamma
-            tune_gamma &= self.kernel in ("rbf", "poly")
-            search = Search(
-                rows, kernel, tune_gamma, self.C, self.temperature, self.intercept_scale, self.basis_size, self.noise
-            )
+            search, scaler, names = self._prepare(X, y, sample_weight, verified)
             in_columns = self.kernel == "linear" and len(names) <= MOST_NAMED_WEIGHTS
             self._require_memory(search, in_columns, plan)
             trial = search.run()
             self._machines, svm_draws = Machines.sample(trial, scaler, in_columns, self.inference, plan)
-            trace, sigmoid_draws = self._calibrate(trial.sigmoid, plan, np.log(rows.class_weights))
+            trace, sigmoid_draws = self._calibrate(trial.sigmoid, plan, np.log(search.rows.class_weights))
 
         self._search_log, self._column_names = search.log, names
         self.C_, self.temperature_, self.basis_size_ = trial.setting.C, trial.setting.temperature, trial.space.size
@@ -137,6 +129,16 @@ class BayesianSVC(SigmoidClassifier):
         check_count(1, degree=self.degree, basis_size=1 if self.basis_size is None else self.basis_size)
         if not self.coef0 >= 0:
             raise ValueError(f"coef0 must not be negative, or the kernel is no covariance; got {self.coef0!r}.")
+
+    def _prepare(self, X: Table, y: Table, sample_weight: Any, verified: Any) -> tuple[Search, Scaler, list[str]]:
+        rows, names = self._read_training(X, y, sample_weight, verified)
+        scaler = Scaler.fit(rows.Z, rows.weights) if self.standardize else Scaler.identity(len(names))
+        rows = replace(rows, Z=scaler.transform(rows.Z, out=rows.Z))
+        gamma = self.gamma or 1 / total_variance(rows.Z, rows.weights, centred=self.kernel != "poly")
+        kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
+        tune_gamma = not self.gamma and self.kernel in ("rbf", "poly")
+        given = self.C, self.temperature, self.intercept_scale, self.basis_size, self.noise
+        return Search(rows, kernel, tune_gamma, *given), scaler, names
 
     def _read_training(self, X: Table, y: Table, sample_weight: Any, verified: Any) -> tuple[Rows, list[str]]:
         self.feature_map_ = fit_map(self.feature_map, X, y)
@@ -242,11 +244,9 @@ class BayesianSVC(SigmoidClassifier):
         return numbers(mapped, "X" if self.feature_map_ is None else "feature_map(X)")
 
     def _inputs(self, X: Table) -> Table:
-        check_is_fitted(self)
-        if self.feature_map_ is None and not hasattr(X, "columns"):
-            X = numbers(X)
-        X = self._as_fitted(X)
+        X = self._encoded(X)
         features = self._numbers(X if self.feature_map_ is None else apply_map(self.feature_map_, X))
+        self._check_columns(X)
         return self._machines.scaler.transform(features)
 
     def _training_inputs(self) -> Table:

@@ -44,7 +44,7 @@ class Kernel:
             X, landmarks = sparse.csr_array(X).multiply(stretch).tocsr(), landmarks.multiply(stretch).tocsr()
         else:
             # Expanding the square cancels badly far from the origin, so move the origin into the data.
-            origin = np.median(landmarks[:5], axis=0)
+            origin = np.sort(landmarks[:5], axis=0)[min(len(landmarks), 5) // 2]
             X, landmarks = (dense(X) - origin) * stretch, (landmarks - origin) * stretch
         exponent = dense(X @ (2 * landmarks).T)
         exponent -= squared_norms(X)[:, None]

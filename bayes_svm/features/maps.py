@@ -20,6 +20,9 @@ def phi2(X: Table) -> Array:
     return np.column_stack([X, squared_norms(X)])
 
 
+SHIPPED = {"phi1": phi1, "phi2": phi2}
+
+
 def fit_map(feature_map: Any, X: Table, y: Table) -> Any:
     """A fitted copy of a transformer, or the callable itself."""
     if hasattr(feature_map, "fit") and hasattr(feature_map, "transform"):

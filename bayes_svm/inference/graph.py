@@ -35,7 +35,9 @@ class FlatModel:
 
     def target(self, with_gradient: bool) -> Target:
         (log_density,), position = self._joined([self.model.logp()])
-        outputs = [log_density, pytensor.grad(rewrite_pregrad(log_density), position)] if with_gradient else [log_density]
+        outputs = (
+            [log_density, pytensor.grad(rewrite_pregrad(log_density), position)] if with_gradient else [log_density]
+        )
         function = pm.compile([position], outputs, trust_input=True)
 
         def evaluate(x: Array) -> State:

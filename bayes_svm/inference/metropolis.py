@@ -1,7 +1,7 @@
 """Metropolis-Hastings: the accept rule, and the two kinds of chain that apply it from Python."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bayes_svm.inference.chains import Block
 from bayes_svm.runtime import report
 
 
-def accepts(log_target_ratio: float, log_proposal_ratio: float, log_uniform: float) -> bool:
+def accepts(log_target_ratio: Any, log_proposal_ratio: Any, log_uniform: Any) -> Any:
     """Move from x to x′ with probability min(1, p(x′) q(x | x′) / (p(x) q(x′ | x))).
 
     `log_proposal_ratio` is log q(x | x′) − log q(x′ | x). A NaN ratio rejects.
@@ -94,15 +94,27 @@ class IndependenceChain:
         if self.current is not None:
             points[0], log_p[0], log_q[0] = self.current
         log_uniforms = -self.rng.standard_exponential(len(points))
-        at, p_at, q_at, path = 0, float(log_p[0]), float(log_q[0]), []
-        for i, (p, q, u) in enumerate(zip(log_p.tolist(), log_q.tolist(), log_uniforms.tolist(), strict=True)):
-            if accepts(p - p_at, q_at - q, u):
-                at, p_at, q_at = i, p, q
-            path.append(at)
-        self.current = points[at].copy(), p_at, q_at
-        visited, weights = np.array(path[discarded - 1 :]), log_p - log_q
+        path = _follow(log_p, log_q, log_uniforms)
+        self.current = points[path[-1]].copy(), log_p[path[-1]], log_q[path[-1]]
+        visited, weights = path[discarded - 1 :], log_p - log_q
         acceptance = np.exp(np.minimum(weights[discarded:] - weights[visited[:-1]], 0))
         return Block(points[visited[1:]], log_p[visited[1:]], acceptance, np.ones(draws))
+
+
+def _follow(log_p: Array, log_q: Array, log_uniforms: Array) -> Array:
+    """The point that the chain is at after each proposal, starting at point 0.
+
+    Guess that every proposal is accepted, then redo the decisions whose starting point turned out wrong. That
+    ends with the very path that deciding them in turn would give, in a few array operations.
+    """
+    steps = np.arange(len(log_p))
+    path, accepted, redo = steps, np.ones(len(steps), dtype=bool), steps[1:]
+    while len(redo):
+        start = path[redo - 1]
+        accepted[redo] = accepts(log_p[redo] - log_p[start], log_q[start] - log_q[redo], log_uniforms[redo])
+        before, path = path, np.maximum.accumulate(steps * accepted)
+        redo = np.flatnonzero(path[:-1] != before[:-1]) + 1
+    return path
 
 
 def importance(log_p: Array, log_q: Array) -> tuple[Array, float]:

@@ -84,7 +84,9 @@ def _sample_svm(model: pm.Model, recipe: Recipe, plan: Plan) -> Trace:
     Z = recipe.scaler.transform(features[counted])
     columns = Columns(recipe.scaler, linear_basis(Z), recipe.temperature)
     design = expand(columns.basis, Z)[0]
-    problem = Hinge.build(design, signs[counted], weights[counted], recipe.C, recipe.temperature, recipe.intercept_scale)
+    problem = Hinge.build(
+        design, signs[counted], weights[counted], recipe.C, recipe.temperature, recipe.intercept_scale
+    )
     draws = sample_hinge(problem, approximate(problem), plan, columns.from_sampled)
     posterior = {model["w"].name: draws.values[..., :-1], model["b"].name: draws.values[..., -1]}
     return Trace(posterior, draws.stats, attrs=describe("mh", (draws, ADVICE)))

@@ -36,7 +36,7 @@ class Trace:
         groups = {"posterior": self.dataset(self.posterior).assign_attrs(self.attrs)}
         if self.sample_stats:
             groups["sample_stats"] = self.dataset(self.sample_stats)
-        return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
+        return xr.DataTree.from_dict(groups)
 
     def dataset(self, arrays: dict[str, Array]) -> "xr.Dataset":
         import xarray as xr

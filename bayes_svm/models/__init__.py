@@ -4,8 +4,8 @@
 called inside the model with the name (and `dims=`), so it may create hyperpriors too.
 """
 
+from bayes_svm.models.hinge_svm import svm
 from bayes_svm.models.linear_regression import regression
 from bayes_svm.models.noisy_platt import platt
-from bayes_svm.models.hinge_svm import svm
 
 __all__ = ["platt", "regression", "svm"]

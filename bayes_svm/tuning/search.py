@@ -13,22 +13,29 @@ from scipy import sparse
 from scipy.special import entr
 
 from bayes_svm.arrays import Array
-from bayes_svm.features.basis import Basis, linear_basis
+from bayes_svm.features.basis import Basis, expand, linear_basis
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.noise import Noise
 from bayes_svm.runtime import job_map
 from bayes_svm.tuning.relevance import column_relevance, landmark_order
 from bayes_svm.tuning.rows import Rows
 from bayes_svm.tuning.trial import Setting, Space, Trial
-import os
-E=lambda k,v: float(os.environ.get(k,v))
 
 FIRST_ROWS, MOST_ROWS = 1000, 20_000
 FIRST_BASIS, LARGEST_BASIS = 128, 1024
 EXACT_ROWS, EXACT_LINEAR = 300, 2048
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
 ROUGH = 0.15  # EP's tolerance while searching.
-COST = E('COST',0.5)  # C / temperature, where the temperature is not given.
+COST = 0.5  # C / temperature while searching. The log loss barely depends on it.
+
+
+def _covering_cost(trial: Trial) -> float:
+    """The C / temperature at which 95% intervals cover about 95% of true probabilities, in simulations.
+
+    The more parameters the data determine, the more of the error is bias, and the wider the posterior must be.
+    """
+    effective_parameters = np.mean([fit.sites[0] @ fit.variance for fit in trial.fits])
+    return float(np.clip(0.5 * (effective_parameters / 13 + 1e-9) ** -0.4, 0.35, 0.8))
 
 
 class Point(NamedTuple):
@@ -58,16 +65,23 @@ class Search:
         """The chosen setting, fitted closely to all the rows."""
         if self._exact_linear:
             best = None if self.C else self._search_linear()
-            bases = [linear_basis(self.rows.Z)] * len(self.rows.positives)
+            space = Space(self.rows, [linear_basis(self.rows.Z)] * len(self.rows.positives))
+            if space.bases[0] is None and not sparse.issparse(self.rows.Z):
+                # The design matrix holds the rows, so they need not be kept twice.
+                space.shared = expand(None, self.rows.Z)
+                space.rows = self.rows = replace(self.rows, Z=space.shared[0][:, :-1])
         else:
             best = self._search_kernel()
             size = best.trial.space.size
-            bases = [basis and basis.padded(size) for basis in best.trial.space.bases]
-        space = Space(self.rows, bases)
-        if best and len(best.trial.space.rows) == len(self.rows):
-            space.shared = best.trial.space.shared
-        setting = best.trial.setting if best else self._setting(self._first_C(self.kernel))
-        trial = Trial.run(space, setting, self.noise, best and best.trial, ROUGH if self.noise else None)
+            space = Space(self.rows, [basis and basis.padded(size) for basis in best.trial.space.bases])
+            if len(best.trial.space.rows) == len(self.rows):
+                space.shared = best.trial.space.shared
+        near = best.trial if best else None
+        setting = near.setting if near else self._setting(self._first_C(self.kernel))
+        if not self.temperature:
+            near = near or Trial.run(space, setting, self.noise, None, ROUGH)
+            setting = replace(setting, temperature=setting.C / _covering_cost(near))
+        trial = Trial.run(space, setting, self.noise, near, ROUGH if self.noise else None)
         if self.noise:
             trial = Trial.run(replace(space, trust=trial.trust()), setting, self.noise, trial, None)
         return trial
@@ -148,7 +162,9 @@ class Search:
         scaled = best
         for _ in range(rounds):
             slopes = column_relevance(scaled.trial) ** 0.5 + 1e-150
-            gamma = slopes * (self._spread @ np.broadcast_to(scaled.kernel.gamma, len(slopes)) / (self._spread @ slopes))
+            gamma = slopes * (
+                self._spread @ np.broadcast_to(scaled.kernel.gamma, len(slopes)) / (self._spread @ slopes)
+            )
             moved = self._move(scaled, gamma, scaled.trial.setting.C)
             if not self._gains(scaled, moved, 1):
                 break
@@ -211,6 +227,8 @@ class Search:
         # A weak, heavy-tailed prior settles the choice where few rows leave the loss flat or noisy.
         surprise = np.array([np.log(C / self._first_C(kernel)) / 1.5, np.log(gamma / self.kernel.gamma / 0.7)])
         penalty = 3 * np.log1p(surprise**2 / 6).sum()
+        # A large C turns the hinge into a wall, which is slow to sample, so it must earn its keep.
+        penalty += 0.02 * trial.avoidable_loss * max(surprise[0] - 2, 0)
         self.log.append(
             {
                 "rows": len(space.rows),

@@ -12,6 +12,7 @@ from bayes_svm.inference.metropolis import IndependenceChain, importance
 from bayes_svm.inference.mixture import Mixture
 from bayes_svm.runtime import report
 
+KICK_RADIUS = 3.0  # Rows further than this many sds from the hinge are seldom crossed.
 TUNE = 120
 MOST_STEPS = 1000
 REJECTION_GOAL = 0.12
@@ -40,8 +41,7 @@ def sample_hinge(problem: Hinge, fit: Approximation, plan: Plan, transform: Tran
                 return draws
         del whitened
     whitened = Whitened.build(problem, fit)
-    # Small problems can afford to kick with every row, which helps where the tails are heavier than EP's.
-    tiles = max(np.searchsorted(whitened.distances[:, 0], 3.0), 2**13 // whitened.normals[0].size, 1)
+    tiles = max(np.searchsorted(whitened.distances[:, 0], KICK_RADIUS), 1)
     near = tuple(part[:tiles].astype(np.float32) for part in whitened.terms[2:])
     tune = TUNE if plan.tune is None else plan.tune
     hamiltonian = [HamiltonianChain(whitened, near, tune, rng) for rng in plan.streams()]

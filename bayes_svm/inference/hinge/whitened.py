@@ -41,7 +41,7 @@ class Whitened:
         distance = np.abs(gap) / sd
         near = np.flatnonzero(distance < radius)
         near = near[np.argsort(distance[near])]
-        width = int(np.clip(2**15 // size // 32, 2, 8)) * 32
+        width = 128
         padding = -len(near) % width
         rows = np.r_[near, np.zeros(padding, dtype=int)].reshape(-1, width)
         outward = np.where(gap > 0, 1.0, -1.0) * problem.signs / sd

@@ -8,8 +8,8 @@ from scipy.special import expit, log_expit
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.inference.linalg import covariance_root
-from bayes_svm.priors import OFFSET_SD, offset_unit, score_frame, slope_from, slope_prior
 from bayes_svm.noise import Channel, Noise, channel_for
+from bayes_svm.priors import OFFSET_SD, offset_unit, score_frame, slope_from, slope_prior
 
 
 @dataclass(frozen=True)

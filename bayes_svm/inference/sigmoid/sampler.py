@@ -11,21 +11,22 @@ from bayes_svm.inference.sigmoid.binning import compress, locate
 from bayes_svm.inference.sigmoid.density import Sigmoid
 
 ADVICE = "Raise draws, or give the noise rate or a tighter prior on it."
+LEAST_EFFICIENCY = 0.2  # Below this, independent proposals give way to Hamiltonian ones.
 BINNING_ERROR = 0.01  # In the log density, over the posterior. A mean moves by at most as many sds.
 
 
 def sample_sigmoid(sigmoid: Sigmoid, plan: Plan) -> Draws:
     """Draws of the unconstrained parameters, which `Sigmoid.unpack` reads."""
     fine, mode, root = locate(sigmoid)
-    binary, width = len(sigmoid.scores) == 2, 0.7
+    binary, width = len(sigmoid.scores) == 2, 0.9
     while True:
         coarse = compress(fine, mode, width) if binary else fine
         proposal, efficiency, typical = _fit_proposal(coarse, mode, root, plan.rng)
         if coarse is fine or np.std(coarse.log_density(typical) - fine.log_density(typical)) < BINNING_ERROR:
             break
-        width /= 3
+        width /= 2.5
 
-    if efficiency > 0.2:
+    if efficiency > LEAST_EFFICIENCY:
         block = int(np.clip(5e7 / coarse.scores.size, 20, 10_000))
         chains = [IndependenceChain(coarse.log_density, proposal, rng, block) for rng in plan.streams()]
         draws = run_chains(chains, plan.draws, parallel=coarse.scores.size > 200, most_thinning=8)
@@ -43,9 +44,7 @@ def sample_sigmoid(sigmoid: Sigmoid, plan: Plan) -> Draws:
     return run_chains(walkers, plan.draws, parallel=coarse.scores.size > 50_000, most_thinning=8)
 
 
-def _fit_proposal(
-    sigmoid: Sigmoid, mode: Array, root: Array, rng: np.random.Generator
-) -> tuple[Mixture, float, Array]:
+def _fit_proposal(sigmoid: Sigmoid, mode: Array, root: Array, rng: np.random.Generator) -> tuple[Mixture, float, Array]:
     """Adapt by importance sampling. Also gives the proposal's efficiency and some typical points."""
     size = len(mode)
     proposal = Mixture(np.ones(1), mode[None], root[None], df=5.0 + 2 * size)

@@ -1,0 +1,132 @@
+"""What each subcommand does."""
+
+import logging
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bayes_svm
+from bayes_svm.cli.tables import read_table, to_csv
+from bayes_svm.features.encoding import Encoder, NumberColumn, find_column, read_labels, read_numbers
+from bayes_svm.files import write_whole
+from bayes_svm.noise import Flip, Noise, Relabel
+
+log = logging.getLogger("bayes_svm")
+
+
+def fit(arguments: Namespace) -> None:
+    _check_outputs([arguments.data], arguments.out, arguments.report)
+    options = {"inference": arguments.sampler, "random_state": arguments.seed}
+    noise = _noise(arguments)
+    if arguments.regression and (noise or arguments.kernel not in (None, "linear")):
+        raise ValueError("--regression is linear, and takes neither --kernel nor --noise.")
+    table = read_table(arguments.data, [arguments.target], arguments.decimal)
+    target = find_column(table, arguments.target)
+    features = table.drop(columns=[target.name, *(find_column(table, name).name for name in arguments.ignore)])
+    encoder = Encoder.fit(features, arguments.categorical)
+    model: Any
+    if arguments.regression:
+        model, y = bayes_svm.BayesianRegression(**options), read_numbers(target, allow_empty=False)
+    else:
+        model, y = bayes_svm.BayesianSVC(arguments.kernel or "rbf", noise=noise, **options), read_labels(target)
+        if y.dtype.kind in "if" and y.nunique() > max(len(y) / 5, 10):
+            raise ValueError(f"Column {target.name!r} has {y.nunique()} different numbers. Pass --regression.")
+    _fit_and_save(model, encoder, features, y, arguments)
+
+
+def calibrate(arguments: Namespace) -> None:
+    _check_outputs([arguments.data], arguments.out, arguments.report)
+    table = read_table(arguments.data, [arguments.target, *arguments.score], arguments.decimal)
+    encoder = Encoder([NumberColumn(name, None) for name in arguments.score])
+    scores = encoder.transform(table).to_numpy()
+    score_type = arguments.score_type or ("probability" if -1e-3 <= scores.min() <= scores.max() <= 1.001 else "margin")
+    log.info("Each score is read as a %s.", score_type)
+    model = bayes_svm.BayesianPlatt(
+        _noise(arguments), score_type, inference=arguments.sampler, random_state=arguments.seed
+    )
+    _fit_and_save(model, encoder, table, read_labels(find_column(table, arguments.target)), arguments)
+
+
+def predict(arguments: Namespace) -> None:
+    _check_outputs([arguments.data, arguments.model], arguments.out)
+    model = bayes_svm.load(arguments.model)
+    if hasattr(model, "encoder_"):
+        encoder = vars(model).pop("encoder_")  # Encode once, not in each of the calls below.
+    elif hasattr(model, "feature_names_in_"):
+        encoder = Encoder([NumberColumn(name, None) for name in model.feature_names_in_])
+    else:
+        raise ValueError(f"{arguments.model} was fitted without column names, so columns cannot be matched.")
+    X = encoder.transform(read_table(arguments.data, [column.name for column in encoder.columns], arguments.decimal))
+    if isinstance(model, bayes_svm.BayesianRegression):
+        columns = {"prediction": model.predict(X)}
+        for prefix, of in (("", "observation"), ("mean_", "mean")):
+            columns[f"{prefix}low"], columns[f"{prefix}high"] = model.predict_interval(X, arguments.prob, of).T
+    else:
+        proba, bounds = model.predict_proba(X), model.predict_proba_interval(X, arguments.prob)
+        columns = {"class": model.classes_[proba.argmax(axis=1)]}
+        for k, label in enumerate(model.classes_):
+            columns |= {f"p_{label}": proba[:, k], f"low_{label}": bounds[:, k, 0], f"high_{label}": bounds[:, k, 1]}
+    content = to_csv(pd.DataFrame(columns))
+    if arguments.out:
+        write_whole(arguments.out, content)
+    else:
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+
+
+def demo(arguments: Namespace) -> None:
+    from sklearn.datasets import load_breast_cancer
+    from sklearn.model_selection import train_test_split
+
+    _check_outputs([], arguments.report)
+    data = load_breast_cancer(as_frame=True)
+    X, new, y, truth = train_test_split(data.data, np.array(data.target_names)[data.target], random_state=0)
+    model = bayes_svm.BayesianSVC("linear", random_state=0).fit(X, y)
+    _print_fit(model, max_weights=None)
+    print(f"\nBeside the deterministic SVM, on {len(new)} held-out rows:\n{bayes_svm.compare(model, new, truth)}")
+    _write_report(model, arguments.report)
+
+
+def _noise(arguments: Namespace) -> Noise | None:
+    if arguments.noise is None and arguments.noise_rate is not None:
+        raise ValueError("--noise-rate needs --noise relabel or --noise flip.")
+    return arguments.noise and {"relabel": Relabel, "flip": Flip}[arguments.noise](arguments.noise_rate)
+
+
+def _check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
+    """Before any work is done, so that none is lost."""
+    taken = list(inputs)
+    for path in filter(None, outputs):
+        for other in taken:
+            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+                raise ValueError(f"Writing {path} would overwrite {other}. Choose another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
+        taken.append(path)
+
+
+def _fit_and_save(model: Any, encoder: Encoder, table: pd.DataFrame, y: pd.Series, arguments: Namespace) -> None:
+    model.fit(encoder.transform(table), y)
+    model.encoder_ = encoder
+    model.save(arguments.out)
+    log.info("Saved %s. It contains the training data.", arguments.out)
+    if arguments.report:
+        _write_report(model, arguments.report)
+    _print_fit(model, max_weights=0 if getattr(model, "kernel", "linear") != "linear" else 40)
+
+
+def _print_fit(model: Any, max_weights: int | None) -> None:
+    table = model.summary(max_weights=max_weights)
+    print(*(f"{name}: {value}" for name, value in model.settings().items()), "", sep="\n")
+    print(table.to_string(float_format="{:.4g}".format), "", model.verdict_, *table.attrs["notes"], sep="\n")
+    if getattr(model, "noise", None):
+        print(f"\nLabels most likely to be wrong:\n{model.suspects(10).to_string(float_format='{:.3f}'.format)}")
+
+
+def _write_report(model: Any, path: Path) -> None:
+    bayes_svm.report(model, path)
+    log.info("Wrote %s.", path)

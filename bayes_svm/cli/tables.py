@@ -1,0 +1,105 @@
+"""Reading CSV files as people save them, and writing CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import chardet
+import clevercsv
+import pandas as pd
+
+from bayes_svm.features.encoding import key
+
+log = logging.getLogger("bayes_svm")
+
+LARGEST_FILE = 2**30
+_NUMBER = (
+    r"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' \xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+)
+NUMBER = {mark: _NUMBER.format(mark=mark, group=group).replace(r"\u202f", "\u202f") for mark, group in (".,", ",.")}
+
+
+def read_table(path: Path, wanted: Sequence[str], decimal: str | None) -> pd.DataFrame:
+    """Cells as text, indexed by line number, with numbers rewritten in plain form.
+
+    The header is the first row with the most of the `wanted` names, so titles above it do no harm.
+    """
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is over the limit of 1 GiB. Use the Python interface.")
+    raw = path.read_bytes()
+    text = raw.decode(chardet.detect(raw, max_bytes=len(raw) or 1)["encoding"] or "utf-8")
+    lines = io.StringIO(text, newline=None).readlines()
+    dialect = clevercsv.Sniffer().sniff("".join(lines[:60]), delimiters=[",", ";", "\t", "|"]) if text.strip() else None
+    delimiter = dialect and dialect.delimiter or ","
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = {reader.line_num: row for row in reader}
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {reader.line_num}: {error}.") from None
+    table = _below_header(path, rows, wanted)
+    return _with_plain_numbers(table, decimal, delimiter)
+
+
+def _below_header(path: Path, rows: dict[int, list[str]], wanted: Sequence[str]) -> pd.DataFrame:
+    filled = {line: row for line, row in rows.items() if "".join(row).strip()}
+    if not filled:
+        raise ValueError(f"{path} is empty.")
+    names = {key(name) for name in wanted}
+    top = list(filled)[:50]
+    found = {line: len(names & set(map(key, filled[line]))) for line in top}
+    start = max(top, key=lambda line: (found[line], found[line] and sum(map(bool, filled[line]))))
+    if not found[start]:
+        raise ValueError(f"{path} has no column {wanted[0]!r}. It begins {filled[top[0]][:30]}.")
+    header = [name.strip() for name in filled[start]]
+    while not header[-1]:
+        header.pop()
+    if repeated := [name for name, count in Counter(map(key, header)).items() if name and count > 1]:
+        raise ValueError(f"{path} has two columns named {repeated[0]!r}.")
+    body = {line: row for line, row in filled.items() if line > start}
+    for line, row in body.items():
+        if len(row) < len(header) or "".join(row[len(header) :]).strip():
+            raise ValueError(f"{path}, line {line}: {len(row)} cell(s), but the header has {len(header)}.")
+        if row == filled[start]:
+            raise ValueError(f"{path}, line {line}: the header is repeated. Delete that line.")
+    if not body:
+        raise ValueError(f"{path} has no rows below its header.")
+    if skipped := sum(line < max(body) for line in rows) - len(body):
+        log.warning("%s: passed over %d line(s) that are empty or above the header.", path, skipped)
+    table = pd.DataFrame([row[: len(header)] for row in body.values()], pd.Index(list(body), name="line"), dtype=str)
+    table.columns = [name or f"unnamed {j + 1}" for j, name in enumerate(header)]
+    return table.loc[:, [bool(name) or table.iloc[:, j].str.strip().ne("").any() for j, name in enumerate(header)]]
+
+
+def _with_plain_numbers(table: pd.DataFrame, decimal: str | None, delimiter: str) -> pd.DataFrame:
+    """A column's own cells show its decimal mark if they can; otherwise the other columns do."""
+    table = table.apply(lambda cells: cells.str.strip())
+    signed = table.apply(lambda cells: cells.str.replace("−", "-"))
+    fits = {mark: signed.apply(lambda cells, form=form: cells.str.fullmatch(form)) for mark, form in NUMBER.items()}
+    shown = {name: {a for a, b in (".,", ",.") if (fits[a][name] & ~fits[b][name]).any()} for name in table}
+    numeric = [name for name in table if (fits["."][name] | fits[","][name]).sum() * 2 >= table[name].ne("").sum()]
+    elsewhere = set().union(*(shown[name] for name in numeric))
+    for name in numeric:
+        marks = {decimal} if decimal else shown[name] or elsewhere
+        doubtful = fits["."][name] & fits[","][name] & table[name].str.contains("[.,]" if delimiter == ";" else ",")
+        if len(marks) != 1 and doubtful.any():
+            line = doubtful.idxmax()
+            raise ValueError(f"Column {name!r}, line {line}: {table[name][line]!r} is ambiguous. Pass --decimal.")
+        mark = max(marks or {"."}, key=lambda mark: fits[mark][name].sum())
+        plain = signed[name].str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(mark, ".")
+        table[name] = plain.where(fits[mark][name], table[name])
+    return table
+
+
+def to_csv(table: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@＝＋－＠]|[\t\r]", cell) else cell
+
+    safe = table.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(inert))
+    # Quoting all text keeps a ";" or tab in it from starting a new cell where those are the separators.
+    return safe.rename(columns=inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").encode()

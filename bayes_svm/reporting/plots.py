@@ -1,0 +1,221 @@
+"""Plots of a fitted estimator. All but `trace` draw on `ax`, or on a new figure, and return the axes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import betaincinv, ndtri
+from sklearn.metrics import confusion_matrix
+
+from bayes_svm.arrays import Array, Table
+from bayes_svm.diagnostics import hdi, readable
+from bayes_svm.reporting.comparison import ordinary_least_squares, sigmoid_counterparts
+from bayes_svm.reporting.deterministic import DeterministicSVM
+from bayes_svm.reporting.metrics import held_out, label_codes, probability_scores, reliability_bins
+
+# Okabe and Ito's colour-blind safe palette. Series differ in line style or marker too.
+BLUE, ORANGE, GREEN, RED, PINK, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+MOST_POINTS = 2000
+
+
+def _axes(ax: Axes | None, height: float = 4.2) -> Axes:
+    return ax or plt.subplots(figsize=(6, height), layout="constrained")[1]
+
+
+def _text(value: object) -> str:
+    """Short, and never read as a formula."""
+    text = str(value)
+    return (text if len(text) <= 32 else text[:31] + "…").replace("$", r"\$")
+
+
+def trace(fitted: Any, var_names: list[str] | None = None, prob: float = 0.95, most: int = 8) -> Figure:
+    """Each parameter's posterior and HDI beside its chains, for an estimator or a DataTree: `most` at most."""
+    import arviz as az
+
+    idata = fitted if isinstance(fitted, xr.DataTree) else fitted.idata_
+    posterior = readable(idata, most)["posterior"].to_dataset()
+    singles: list[dict[str, xr.DataArray]] = []
+    for name in var_names or posterior:
+        values = posterior[name]
+        parts = az.xarray_sel_iter(values.to_dataset(), skip_dims={"chain", "draw"})
+        singles.append(
+            {
+                _text(f"{name}[{', '.join(map(str, at.values()))}]" if at else name): values.isel(where, drop=True)
+                for _, at, where in parts
+            }
+        )
+    # Take turns among the variables, so that a long one does not crowd out the others.
+    ranked = sorted(
+        (turn, order, *item) for order, part in enumerate(singles) for turn, item in enumerate(part.items())
+    )
+    chosen = {label: values for _, _, label, values in sorted(ranked[:most], key=lambda item: item[1::-1])}
+    with plt.rc_context({"axes.prop_cycle": plt.cycler(color=COLOURS), "axes.titlesize": 10}):
+        collection = az.combine_plots(
+            xr.DataTree.from_dict({"posterior": xr.Dataset(chosen)}),
+            [
+                (az.plot_dist, {"ci_kind": "hdi", "ci_prob": prob}),
+                (az.plot_trace, {"visuals": {"trace": {"width": 0.4}}}),
+            ],
+            backend="matplotlib",
+            figure_kwargs={"figsize": (10, 1.5 * len(chosen) + 0.4), "layout": "constrained"},
+        )
+    return collection.viz["figure"].item()
+
+
+def forest(estimator: Any, prob: float = 0.95, most: int = 30, ax: Axes | None = None) -> Axes:
+    """The clearest coefficients, with their HDIs and the MAP. Each is per sd of its column, so they compare."""
+    name = "beta" if "beta" in estimator._trace.posterior else "w"
+    names, draws = estimator._trace.coords["feature"], estimator._trace.flat(name)
+    if name == "beta":
+        unit, label = estimator._X.std(axis=0), "Change in y for one sd of the column"
+    elif estimator._machines.in_columns and estimator.standardize:
+        unit, label = estimator._machines.scaler.scale, "Weight for one sd of the column"
+    else:
+        unit, label = 1, "Weight"
+    if draws.ndim == 3:
+        names = [f"{label}: {feature}" for label in estimator.classes_ for feature in names]
+    draws, mode = (draws * unit).reshape(len(draws), -1), np.ravel(estimator.map_[name] * unit)
+    mean = draws.mean(axis=0)
+    shown = np.argsort(-np.abs(mean) / (draws.std(axis=0) + 1e-300))[:most]
+    shown, rows = shown[np.argsort(mean[shown])], np.arange(len(shown))
+    ax = _axes(ax, 1.5 + 0.2 * len(shown))
+    ax.axvline(0, color="0.7", linewidth=1)
+    ax.hlines(rows, *hdi(draws[:, shown].T, prob).T, color=BLUE, label=f"{prob:.0%} HDI")
+    ax.plot(mean[shown], rows, "o", color=BLUE, markersize=4, label="Posterior mean")
+    ax.plot(mode[shown], rows, "x", color=RED, label="MAP")
+    ax.set_yticks(rows, [_text(names[j]) for j in shown], fontsize=8)
+    ax.set(xlabel=label, title=f"The {most} clearest of {len(mean)}" if len(mean) > most else "", ylim=(-1, len(rows)))
+    ax.legend(fontsize=8)
+    return ax
+
+
+def boundary(svc: Any, X: Table, y: Table, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+    """The SVM's boundary over two columns, the band where its side is in doubt, and the deterministic SVM's."""
+    points = np.asarray(X, dtype=float)
+    if points.shape[1] != 2:
+        raise ValueError(f"X has {points.shape[1]} columns, and a boundary can be drawn over only 2.")
+    margins = 0.15 * np.ptp(points, axis=0)
+    grid = np.meshgrid(*np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, 160).T)
+    flat, names = np.reshape(grid, (2, -1)).T, getattr(X, "columns", None)
+    inputs = svc._inputs(flat if names is None else pd.DataFrame(flat, columns=names))
+    (mean, variance), classic = svc._machines.moments(inputs), DeterministicSVM(svc._machines).values(inputs)
+    if mean.shape[1] > 1:  # A class's boundary is where its lead over the best of the others is 0.
+        variance = np.take_along_axis(variance, np.argsort(mean)[:, -2:], 1).sum(axis=1, keepdims=True)
+        mean, classic = _leads(mean), _leads(classic)
+    doubt = (np.abs(mean) / np.sqrt(variance)).min(axis=1).reshape(grid[0].shape)
+    ax = _axes(ax)
+    ax.contourf(*grid, doubt, [-1, ndtri(0.5 + prob / 2)], colors="0.87")
+    ax.fill([], [], color="0.87", label=f"{prob:.0%} credible band")
+    for values, label, colour, style in ((mean, "Posterior mean", "k", "-"), (classic, "Deterministic SVM", RED, "--")):
+        for column in values.T:
+            ax.contour(*grid, column.reshape(doubt.shape), [0], colors=colour, linestyles=style)
+        ax.plot([], [], color=colour, linestyle=style, label=label)
+    codes = label_codes(svc.classes_, y, len(points))
+    for k, label in enumerate(svc.classes_):
+        name = f"Class {_text(label)}" if len(svc.classes_) <= len(COLOURS) else None
+        ax.scatter(*points[codes == k][:MOST_POINTS].T, 14, COLOURS[k % 6], marker="o^sDv"[k % 5], label=name)
+    ax.set(xlabel=_text("x₁" if names is None else names[0]), ylabel=_text("x₂" if names is None else names[1]))
+    ax.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, frameon=False)
+    return ax
+
+
+def _leads(values: Array) -> Array:
+    second, first = np.sort(values)[:, -2:].T[..., None]
+    return values - np.where(values == first, second, first)
+
+
+def regression(estimator: Any, column: int | str = 0, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+    """The fit along one column beside OLS. The other columns are held at their means, and so are the points."""
+    j = estimator._column_names.index(column) if isinstance(column, str) else column
+    X, y, centre = estimator._X, estimator._y, estimator._X.mean(axis=0)
+    grid = np.tile(centre, (100, 1))
+    grid[:, j] = x = np.linspace(X[:, j].min(), X[:, j].max(), 100)
+    shown = slice(None, None, len(y) // MOST_POINTS + 1)
+    others = np.delete(X[shown] - centre, j, axis=1) @ np.delete(estimator.coef_, j)
+    ax = _axes(ax)
+    for of, alpha, label in (("observation", 0.12, "a new observation"), ("mean", 0.3, "the mean")):
+        band = estimator._interval(grid, prob, of).T
+        ax.fill_between(x, *band, color=BLUE, alpha=alpha, linewidth=0, label=f"{prob:.0%} HDI of {label}")
+    ax.scatter(X[shown, j], y[shown] - others, 10, "0.3")
+    ax.plot(x, grid @ estimator.coef_ + estimator.intercept_, color=BLUE, label="Posterior mean")
+    ax.plot(x, ordinary_least_squares(estimator).predict(grid), "--", color=RED, label="OLS")
+    ax.set(
+        xlabel=_text(estimator._column_names[j]), ylabel="y" if X.shape[1] == 1 else "y, adjusted for the other columns"
+    )
+    ax.legend(fontsize=8)
+    return ax
+
+
+def sigmoid(
+    estimator: Any, truth: Callable[[Array], Array] | None = None, prob: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """The sigmoid and its HDI beside plain Platt, Chang's correction, and `truth(score)` where that is known."""
+    calibration = estimator._calibration
+    if calibration.n_classes != 2:
+        raise ValueError("The sigmoid can be drawn for two classes only.")
+    scores = np.linspace(*np.quantile(calibration.sigmoid.given_scores, [0.002, 0.998]), 200)
+    ax = _axes(ax)
+    band = hdi(calibration.proba_draws(scores[:, None])[:, 1], prob).T
+    ax.fill_between(scores, *band, color=BLUE, alpha=0.25, linewidth=0, label=f"{prob:.0%} HDI")
+    ax.plot(scores, calibration.proba(scores[:, None])[:, 1], color=BLUE, label="Bayesian")
+    styles = {"Platt": ("--", RED, "Plain Platt"), "Chang": ("-.", GREEN, "Chang's correction, clipped")}
+    for method, proba in sigmoid_counterparts(estimator, scores[:, None])[0].items():
+        style, colour, label = styles[method]
+        ax.plot(scores, proba[:, 1], style, color=colour, label=label)
+    if truth is not None:
+        ax.plot(scores, truth(scores), ":", color="k", label="Truth")
+    ax.set(xlabel="Score", ylabel=f"P({_text(estimator.classes_[1])})", ylim=(-0.02, 1.02))
+    ax.legend(fontsize=8)
+    return ax
+
+
+def reliability(estimator: Any, X: Table = None, y: Table = None, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+    """Observed frequency against forecast, on (X, y) or else out of sample on the training rows."""
+    predictions = held_out(estimator, X, y)
+    forecast, hits, size = reliability_bins(*predictions)
+    low, high = (betaincinv(hits + 0.5, size - hits + 0.5, 0.5 + side * prob / 2) for side in (-1, 1))
+    ax = _axes(ax)
+    ax.plot([0, 1], [0, 1], ":", color="0.4", label="Perfect")
+    ax.vlines(forecast, low, high, color=BLUE, alpha=0.6, label=f"{prob:.0%} interval")
+    ax.scatter(forecast, hits / size, 12 + 150 * size / size.sum(), BLUE, label="Observed (area: rows)")
+    of = _text(estimator.classes_[1]) if len(estimator.classes_) == 2 else "the likeliest class"
+    ax.set(xlabel=f"Forecast probability of {of}", ylabel="Observed frequency", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    ax.set_title(", ".join(f"{name} {value:.3f}" for name, value in probability_scores(*predictions).items()), size=10)
+    ax.legend(fontsize=8, loc="upper left")
+    return ax
+
+
+def confusion(estimator: Any, X: Table = None, y: Table = None, most: int = 12, ax: Axes | None = None) -> Axes:
+    """Where each class's rows go, on (X, y) or else out of sample. Of many classes, the most confused."""
+    proba, labels, weights = held_out(estimator, X, y)
+    counts = confusion_matrix(labels, proba.argmax(axis=1), labels=range(proba.shape[1]), sample_weight=weights)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    shown = np.sort(np.argsort(2 * counts.diagonal() - counts.sum(axis=0) - counts.sum(axis=1))[:most])
+    shares, names = shares[np.ix_(shown, shown)], [_text(name) for name in estimator.classes_[shown]]
+    ax = _axes(ax)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), share in np.ndenumerate(shares):
+        if share >= 0.005 or len(shown) <= 4:
+            text, size = (f"{share:.1%}", 10) if len(shown) <= 4 else (f"{share:.0%}", 7)
+            ax.text(column, row, text, size=size, ha="center", va="center", color="w" if share > 0.6 else "k")
+    ax.set_xticks(range(len(shown)), names, rotation=45 * (sum(map(len, names)) > 30), rotation_mode="xtick")
+    ax.set_yticks(range(len(shown)), names)
+    ax.set(xlabel="Predicted", ylabel="Label")
+    ax.set_title(f"The {most} most confused of {len(counts)} classes" if len(counts) > most else "", size=10)
+    return ax
+
+
+def suspects(estimator: Any, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The training rows whose labels are most likely wrong."""
+    table = estimator.suspects(top)[::-1]
+    ax = _axes(ax, 1.2 + 0.2 * len(table))
+    ax.barh(range(len(table)), table["error_proba"], color=BLUE)
+    names = [f"{_text(row)}: {_text(label)} → {_text(other)}" for row, label, other, _ in table.itertuples()]
+    ax.set_yticks(range(len(table)), names, fontsize=8)
+    ax.set(xlabel="Probability that the label is wrong", ylabel="Row: label → alternative", xlim=(0, 1))
+    return ax

@@ -1,0 +1,60 @@
+"""The samplers that ours is measured against. Each gives a posterior and its seconds, on both cores."""
+
+import os
+
+import numpy as np
+import nutpie
+import pymc as pm
+
+from benchmarks.common import timed
+
+DRAWS, CHAINS = 2500, 4
+
+
+def nutpie_low_rank(model):
+    compiled = nutpie.compile_pymc_model(model)
+    options = {"draws": DRAWS, "chains": CHAINS, "cores": os.cpu_count(), "progress_bar": False}
+    idata, seconds = timed(nutpie.sample, compiled, adaptation="low_rank", save_warmup=False, seed=0, **options)
+    return idata.posterior, seconds
+
+
+def numpyro_dense(model):
+    """The hinge model at C = T = 1, in JAX's fast single precision. Compilation is left out."""
+    import numpyro
+
+    numpyro.set_host_device_count(CHAINS)
+    import jax
+    import jax.numpy as jnp
+    from numpyro.infer.hmc import hmc
+
+    X, y, weight = (model[name].get_value() for name in ("X", "y", "weight"))
+    signed = jnp.asarray(np.column_stack([X, np.ones(len(y))]) * y[:, None])
+    precision, weight = jnp.ones(signed.shape[1]).at[-1].set(20.0**-2), jnp.asarray(weight)
+    start, step = hmc(lambda theta: precision @ theta**2 / 2 + weight @ jnp.maximum(1 - signed @ theta, 0))
+
+    def chain(key):
+        state = start(0.1 * jax.random.normal(key, precision.shape), 1000, dense_mass=True, rng_key=key)
+        return jax.lax.scan(lambda state, _: (new := step(state), new.z), state, length=1000 + DRAWS)[1][1000:]
+
+    keys = jax.random.split(jax.random.PRNGKey(0), CHAINS)
+    compiled = jax.pmap(chain).lower(keys).compile()
+    theta, seconds = timed(lambda: np.asarray(compiled(keys)))
+    return {"w": theta[..., :-1], "b": theta[..., -1]}, seconds
+
+
+def _pymc(model, **options):
+    options |= {"chains": CHAINS, "cores": os.cpu_count(), "quiet": True, "compute_convergence_checks": False}
+    with model:
+        step = options.pop("step", lambda: None)
+        pm.sample(10, tune=10, step=step(), **options)  # Fills the compiler's cache.
+        return timed(lambda: pm.sample(DRAWS, step=step(), random_seed=0, **options))
+
+
+def pymc_nuts(model):
+    idata, _ = _pymc(model, nuts_sampler="pymc")
+    return idata.posterior, idata.posterior.attrs["sampling_time"]
+
+
+def pymc_metropolis(model):
+    idata, seconds = _pymc(model, step=pm.Metropolis)
+    return idata.posterior, seconds

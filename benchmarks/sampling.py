@@ -1,0 +1,128 @@
+"""Effective samples per second, beside the best NUTS set-ups on the same posterior."""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+from arviz_stats.base import array_stats
+from scipy.special import expit
+from sklearn.preprocessing import scale
+
+from bayes_svm import BayesianPlatt, BayesianRegression, BayesianSVC, Relabel, datasets, models, sample
+from benchmarks import nuts_peers
+from benchmarks.common import geometric_mean, linear_rows, table, timed
+from benchmarks.nuts_peers import CHAINS, DRAWS
+
+RUN = {"draws": DRAWS, "chains": CHAINS, "random_state": 0, "progress": False}
+
+
+def least_ess(posterior, names):
+    values = [np.asarray(posterior[name]) for name in names if name in posterior]
+    flat = np.concatenate([x.reshape(*x.shape[:2], -1) for x in values], axis=-1)
+    return float(array_stats.ess(flat, chain_axis=0, draw_axis=1).min())
+
+
+def _ours(estimator, X, y, names):
+    """The whole call, the DataTree included."""
+    posterior, seconds = timed(lambda: estimator.fit(X, y).idata_.posterior, repeat_for=0.5)
+    return least_ess(posterior, names) / seconds
+
+
+def _rate(peer, model, names):
+    posterior, seconds = peer(model)
+    return least_ess(posterior, names) / seconds
+
+
+def _hinge_problems(options):
+    for name in options.sets(["pima", "wdbc", "sonar", "spambase", "magic"]):
+        yield f"{name}, linear", {"kernel": "linear"}, *options.uci(name)
+    for name in options.sets(["heart", "ionosphere", "german"]):
+        X, y = options.uci(name)
+        yield f"{name}, RBF", {"gamma": 1 / X.shape[1], "basis_size": 200}, X, y
+    if not options.quick:
+        yield "100,000 × 20, linear", {"kernel": "linear"}, *linear_rows(100_000, seed=options.seed)
+
+
+def hinge(options):
+    def row(name, settings, X, y):
+        svc = BayesianSVC(C=1, temperature=1, **settings, **RUN)
+        ours = _ours(svc, X, y, "wb")
+        # The peers get standardised columns, or the very same basis.
+        model = models.svm(scale(X), y) if svc.kernel == "linear" else svc.to_pymc()
+        small = len(y) <= 1000 and svc.kernel == "linear"
+        peers = {
+            "nutpie": _rate(nuts_peers.nutpie_low_rank, model, "wb"),
+            "NumPyro": _rate(nuts_peers.numpyro_dense, model, "wb"),
+            "PyMC NUTS": _rate(nuts_peers.pymc_nuts, model, "wb") if small else np.nan,
+            "PyMC Metropolis": _rate(nuts_peers.pymc_metropolis, model, "wb") if small else np.nan,
+        }
+        best = max(peers["nutpie"], peers["NumPyro"])
+        return {"Problem": name, "Ours": ours, **peers, "× nutpie": ours / peers["nutpie"], "× best NUTS": ours / best}
+
+    BayesianSVC(kernel="linear").fit(*linear_rows(100))
+    frame, text = table(row(*problem) for problem in _hinge_problems(options))
+    linear = frame[frame["Problem"].str.endswith("linear")]
+    return (
+        f"{text}\n\nGeometric means: {geometric_mean(frame['× best NUTS']):.0f} times the best NUTS; "
+        f"{geometric_mean(linear['× nutpie']):.0f} times nutpie on the linear problems."
+    )
+
+
+def other_models(options):
+    rng = np.random.default_rng(options.seed)
+
+    def regression(rows, columns):
+        X = rng.standard_normal((rows, columns))
+        y = X.sum(axis=1) + rng.standard_normal(rows)
+        return f"Regression, {rows:,} × {columns}", BayesianRegression(**RUN), X, y, models.regression(X, y)
+
+    def platt(rows, noise):
+        scores = rng.normal(0, 3, rows)
+        y = datasets.corrupt_labels(rng.random(rows) < expit(scores), Relabel(0.2 if noise else 0.0), rng)
+        name = f"Platt, {rows:,} scores" + ", rate inferred" * bool(noise)
+        return name, BayesianPlatt(noise, **RUN), scores, y, models.platt(scores, y, noise=noise)
+
+    def row(name, estimator, X, y, model):
+        names = ["intercept", "beta", "sigma", "A", "B", "noise_rate"]
+        ours, peer = _ours(estimator, X, y, names), _rate(nuts_peers.nutpie_low_rank, model, names)
+        return {"Problem": name, "Ours": ours, "nutpie": peer, "× nutpie": ours / peer}
+
+    problems = [(regression, 50, 1), (regression, 2000, 10), (platt, 1000, None), (platt, 1000, Relabel())]
+    if not options.quick:
+        problems += [(regression, 1_000_000, 3), (platt, 100_000, None), (platt, 100_000, Relabel())]
+    return table(row(*make(*arguments)) for make, *arguments in problems)[1]
+
+
+def _logistic_model(rng):
+    X, y = linear_rows(500, 8, rng)
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("a", 0, 2) + pm.math.dot(X, pm.Normal("c", 0, 2, shape=8)), observed=y)
+    return model
+
+
+def _grouped_model(rng):
+    group = rng.integers(12, size=240)
+    y = rng.normal(rng.normal(3, 1, 12)[group])
+    with pm.Model() as model:
+        means = pm.Normal("means", pm.Normal("centre", 0, 10), pm.HalfNormal("spread", 3), shape=12)
+        pm.Normal("y", means[group], pm.HalfNormal("sigma", 3), observed=y)
+    return model
+
+
+def user_models(options):
+    """Whole calls, both sides' compilation included (with warm caches)."""
+
+    def row(name, model):
+        names = [variable.name for variable in model.free_RVs]
+        sample(model, **RUN | {"draws": 500})
+        idata, seconds = timed(sample, model, **RUN)
+        ours, peer = least_ess(idata.posterior, names) / seconds, _rate(nuts_peers.pymc_metropolis, model, names)
+        return {"Model": name, "Ours": ours, "pm.Metropolis": peer, "× peer": ours / peer}
+
+    rng, wide = np.random.default_rng(options.seed), partial(pm.Normal, sigma=20)
+    problems = {
+        "line, 3 parameters": models.regression(*datasets.make_line(random_state=rng), priors={"beta": wide}),
+        "logistic, 9 parameters": _logistic_model(rng),
+        "hierarchical, 15 parameters": _grouped_model(rng),
+    }
+    return table(row(*problem) for problem in problems.items())[1]

@@ -1,0 +1,75 @@
+"""Threads, progress, interruption and memory."""
+
+import _thread
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from bayes_svm import BayesianSVC, runtime
+from bayes_svm.inference.hinge.sampler import HamiltonianChain
+from tests.helpers import logistic_rows
+
+
+def test_fits_from_several_threads_at_once(rng):
+    X, y = logistic_rows(rng)
+
+    def fit(seed):
+        return BayesianSVC(random_state=seed).fit(X, y).predict_proba(X)
+
+    expected, before = [fit(seed) for seed in range(4)], threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(fit, range(4))), expected)
+    assert threadpool_info() == before
+
+
+def test_an_interrupt_stops_the_workers_and_leaves_no_half_fit(rng, monkeypatch):
+    X, y = logistic_rows(rng)
+    svc, threads = BayesianSVC("linear", n_jobs=2).fit(X, y), threading.active_count()
+    advance, calls = HamiltonianChain.advance, []
+
+    def interrupting(chain, draws):
+        calls.append(draws)
+        if len(calls) == 12:
+            _thread.interrupt_main()
+        return advance(chain, draws)
+
+    monkeypatch.setattr(HamiltonianChain, "advance", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        svc.set_params(draws=1_000_000).fit(X, y)
+    assert sum(calls) < 1_000_000
+    assert threading.active_count() == threads
+    with pytest.raises(ValueError, match="not fitted"):
+        svc.predict(X)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_slow_runs_show_progress_on_stderr(rng, monkeypatch, capsys, progress):
+    monkeypatch.setattr(runtime, "QUIET_SECONDS", 0)
+    BayesianSVC(progress=progress).fit(*logistic_rows(rng))
+    output = capsys.readouterr()
+    assert ("Tuning" in output.err) == progress
+    assert not output.out
+
+
+def test_an_impossible_job_is_refused(rng):
+    with pytest.raises(MemoryError, match="GB.*draws"):
+        BayesianSVC(draws=10**10).fit(*logistic_rows(rng))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+def test_a_memory_cap_is_respected():
+    program = """
+import resource, numpy as np, psutil
+from bayes_svm import BayesianSVC
+X = np.random.default_rng(0).standard_normal((200_000, 2))
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9,) * 2)
+BayesianSVC(basis_size=2000).fit(X, X[:, 0] > 0)
+"""
+    error = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "would need about" in error
+    assert "basis_size" in error

@@ -1,0 +1,118 @@
+"""`sample` and the builders, as a PyMC user meets them."""
+
+from functools import partial
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+
+from bayes_svm import Relabel, datasets, models, sample, summary
+from bayes_svm.diagnostics import find_shortfall, hdi
+from tests.helpers import LIMIT, errors, logistic_rows
+
+
+def test_transformed_variables_get_their_jacobians(rng):
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 3, 2)
+        pm.Dirichlet("shares", [2, 3, 5])
+        pm.Uniform("bounded", -1, 3)
+        pm.Deterministic("twice", 2 * rate)
+    posterior = sample(model, random_state=rng).posterior
+    assert set(posterior) == {"rate", "shares", "bounded", "twice"}
+    assert errors(posterior.twice, 3) < LIMIT
+    assert errors(posterior.shares[..., 0], 0.2) < LIMIT
+    assert errors((posterior.bounded - 1) ** 2, 16 / 12) < LIMIT
+
+
+def test_both_methods_give_one_shape_and_the_slides_regression(rng):
+    X, y = datasets.make_line(random_state=rng)
+    wide = partial(pm.Normal, sigma=20)
+    model = models.regression(pd.DataFrame(X, columns=["x"]), y, priors={"beta": wide, "intercept": wide})
+    ours, nuts = (sample(model, method, log_likelihood=True, random_state=rng) for method in ("mh", "nuts"))
+    assert set(ours.children) == set(nuts.children)
+    assert ours.posterior.sizes == nuts.posterior.sizes
+    assert {"lp", "acceptance_rate", "n_steps", "diverging"} <= set(ours.sample_stats) & set(nuts.sample_stats)
+    ols = stats.linregress(X[:, 0], y)
+    for idata in (ours, nuts):
+        assert idata.log_likelihood.y.dims == ("chain", "draw", "row")
+        assert errors(idata.posterior.beta.sel(feature="x"), ols.slope) < LIMIT
+        table = summary(idata).loc[["intercept", "beta[x]", "sigma"]]
+        widths = (table["hdi95_ub"] - table["hdi95_lb"]) / table["mean"]["sigma"]
+        np.testing.assert_allclose(widths, np.array([0.520, 0.888, 0.195]) / 0.478, rtol=0.12)  # Their Table 1.
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+def test_the_hinge_has_a_pointwise_likelihood(rng):
+    X, y = logistic_rows(rng, 40)
+    idata = sample(models.svm(X, y, C=0.5), log_likelihood=True, random_state=rng)
+    margin = (2 * y - 1) * (X @ idata.posterior.w.values[0, 0] + idata.posterior.b.values[0, 0])
+    own, other = (np.exp(-0.5 * np.maximum(0, 1 - side * margin)) for side in (1, -1))
+    np.testing.assert_allclose(idata.log_likelihood.hinge[0, 0], np.log(own / (own + other)))
+    assert np.isfinite(az.loo(idata).elpd)
+
+
+def test_draws_do_not_depend_on_the_thread_count(rng):
+    model = models.svm(*logistic_rows(rng))
+    one, two, other = (sample(model, random_state=s, n_jobs=n).posterior.w for s, n in ((1, 1), (1, 2), (2, 2)))
+    assert one.equals(two)
+    assert not one.equals(other)
+    assert not np.array_equal(one[0], one[1])
+
+
+def test_builders_draw_from_the_prior_and_predict_new_rows(rng):
+    X, y = logistic_rows(rng, 30)
+    prior = pm.draw(models.svm(X, y, temperature=4)["w"], 2000, random_seed=rng)
+    assert errors(prior.T**2, 4) < LIMIT
+    cases = (
+        (models.regression(X, X[:, 0] + y), {"X": X[:7]}),
+        (models.platt(X[:, 0], y, noise=Relabel()), {"scores": X[:7, 0], "verified": np.ones(7, dtype=int)}),
+    )
+    for model, new in cases:
+        with model:
+            draws = pm.sample_prior_predictive(20, random_seed=rng)
+            draws["posterior"] = draws["prior"]
+            pm.set_data(new, coords={"row": range(7)})
+            predicted = pm.sample_posterior_predictive(draws, predictions=True, progressbar=False)
+        assert predicted.predictions.y.shape == (1, 20, 7)
+
+
+def test_a_short_run_says_that_it_has_not_converged(rng):
+    with pytest.warns(ConvergenceWarning, match="draws=1000"):
+        idata = sample(models.svm(*logistic_rows(rng)), draws=30, chains=2)
+    assert summary(idata).attrs["verdict"].startswith("Not converged")
+
+
+def test_the_quick_screen_never_passes_what_arviz_fails(rng):
+    failures = 0
+    for correlation in np.linspace(0, 0.95, 40):
+        x = rng.standard_normal((4, 1000))
+        for t in range(1, 1000):
+            x[:, t] = correlation * x[:, t - 1] + np.sqrt(1 - correlation**2) * x[:, t]
+        x[0] *= rng.choice([1, 1, 1.6])
+        x[1] += rng.choice([0, 0, 0.4])
+        bad = az.rhat(x) > 1.01 or min(az.ess(x), az.ess(x, method="tail", prob=(0.05, 0.95))) < 400
+        assert (find_shortfall(x[..., None]) is not None) == bad
+        failures += bad
+    assert 0 < failures < 40
+
+
+def test_the_hdi_is_arvizs(rng):
+    draws = rng.gamma(2, size=(5, 999))
+    np.testing.assert_array_equal(hdi(draws, 0.9), az.hdi(draws, prob=0.9))
+
+
+def test_unsupported_requests_are_named(rng):
+    with pm.Model() as discrete:
+        pm.Poisson("count", 3)
+    with pytest.raises(ValueError, match="count"):
+        sample(discrete)
+    with pytest.raises(ValueError, match="method"):
+        sample(discrete, "gibbs")
+    with pytest.raises(ValueError, match="'slope'"):
+        models.regression(*datasets.make_line(), priors={"slope": pm.Flat})
+    with pytest.raises(ValueError, match="C must be"):
+        models.svm(*logistic_rows(rng), C=0)
