@@ -4,7 +4,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -76,6 +76,7 @@ class _SingleThreadedBlas:
         with self.lock:
             if self.users == 0:
                 self.limit = self.pools.limit(limits=1, user_api="blas")
+                self._hand_over()
             self.users += 1
 
     def __exit__(self, *error: object) -> None:
@@ -83,6 +84,12 @@ class _SingleThreadedBlas:
             self.users -= 1
             if self.users == 0:
                 self.limit.restore_original_limits()
+                self._hand_over()
+
+    def _hand_over(self) -> None:
+        """threadpoolctl ignores other threads until the one that set a limit leaves a `with` block."""
+        with self.pools.select(user_api=[]).limit(limits=1):
+            pass
 
 
 _blas = _SingleThreadedBlas()
@@ -147,7 +154,12 @@ def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], parallel: b
     progress = _current()[0]
     with ThreadPoolExecutor(threads) as pool:
         try:
-            return list(pool.map(functools.partial(_work, progress, function), items))
+            futures = [pool.submit(_work, progress, function, item) for item in items]
+            # Waiting in short spells lets Ctrl-C through on every platform.
+            while (state := wait(futures, 0.2, FIRST_EXCEPTION)).not_done:
+                for future in state.done:
+                    future.result()
+            return [future.result() for future in futures]
         except BaseException:
             progress.stopped = True
             raise

@@ -52,7 +52,7 @@ def against_quadrature(idata, reference):
 def test_samplers_agree_with_quadrature(rng, case, options):
     gap, C = CASES[case]
     X, y = one_column(rng, gap)
-    draws = 1500 if options else 20_000
+    draws = 5000 if "method" in options else 1500 if options else 20_000
     idata = sample(models.svm(X, y, C=C, intercept_scale=B), draws=draws, random_state=rng, **options)
     assert against_quadrature(idata, marginals(X, y, C)) < LIMIT
 
@@ -159,7 +159,7 @@ def test_cavities_match_refitting_without_the_row(rng):
     X, y = logistic_rows(rng, 40)
     design, signs = np.column_stack([X, np.ones(40)]), 2.0 * y - 1
     fit = approximate(Hinge.build(design, signs, np.ones(40), 1, 2, 20), tolerance=1e-4)
-    refits = [approximate(Hinge.build(design, signs, 1 - np.eye(40)[i], 1, 2, 20), tolerance=1e-4) for i in range(40)]
+    refits = [approximate(Hinge.build(design, signs, 1 + 1e-9 - np.eye(40)[i], 1, 2, 20), tolerance=1e-4) for i in range(40)]
     refitted = np.array([refit.margin[i] for i, refit in enumerate(refits)])
     assert np.abs(fit.loo_margin - refitted).mean() < np.abs(fit.margin - refitted).mean() / 5
 

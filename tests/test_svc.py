@@ -63,7 +63,8 @@ def test_the_slides_circle(rng, feature_map, least):
     X, y = datasets.make_circle(random_state=rng)
     svc = BayesianSVC("linear", feature_map=feature_map, C=10, temperature=1, standardize=False, random_state=rng)
     rows = compare(svc.fit(X, y), X, y).predictions
-    assert (rows["Bayesian"] == rows["SVC"]).mean() >= 0.95
+    mean = svc.idata_.posterior.mean(["chain", "draw"])
+    assert (np.sign(feature_map(X) @ mean.w.values + mean.b.values) == rows["SVC"]).mean() >= 0.97
     assert (rows["MAP"] == rows["SVC"]).mean() >= 0.99
     assert (rows["Bayesian"] == y).mean() >= least
 

@@ -37,7 +37,7 @@ def read_table(path: Path, wanted: Sequence[str], decimal: str | None) -> pd.Dat
     delimiter = dialect and dialect.delimiter or ","
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        rows = {reader.line_num: row for row in reader}
+        rows = {reader.line_num: row for row in reader}  # noqa: B035
     except csv.Error as error:
         raise ValueError(f"{path}, line {reader.line_num}: {error}.") from None
     table = _below_header(path, rows, wanted)

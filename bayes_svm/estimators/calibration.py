@@ -19,7 +19,7 @@ from bayes_svm.runtime import thread_map
 if TYPE_CHECKING:
     import pymc as pm
 
-REPRESENTATIVES = 64
+SLOPES, OFFSETS = 16, 6
 
 
 def sigmoid_model(sigmoid: Sigmoid, noise: Noise | None) -> "pm.Model":
@@ -71,14 +71,18 @@ class Calibration:
 
     @cached_property
     def _representatives(self) -> Array:
-        """A few draws, moved to have the mean and covariance of them all. Averages over them are cheap."""
-        if len(self.theta) <= 2 * REPRESENTATIVES:
+        """Draws spread evenly over the slope and, within that, the offset. Averages over them are cheap."""
+        if len(self.theta) <= 2 * SLOPES * OFFSETS:
             return self.theta
-        slope, count = self.theta[:, 0], max(REPRESENTATIVES, 2 * self.theta.shape[1])
-        few = self.theta[np.argsort(slope)[((np.arange(count) + 0.5) * len(slope) / count).astype(int)]]
-        ridge = 1e-12 * np.eye(few.shape[1])
-        own, wanted = (np.linalg.cholesky(np.cov(x.T, bias=True) + ridge) for x in (few, self.theta))
-        return self.theta.mean(axis=0) + (few - few.mean(axis=0)) @ np.linalg.solve(own.T, wanted.T)
+        strata = np.array_split(self.theta[np.argsort(self.theta[:, 0])], SLOPES)
+        # Each stratum starts at another quantile, so that together they cover the offset's tails.
+        starts = (np.arange(SLOPES) * 7 % SLOPES + 0.5) / SLOPES
+        return np.vstack(
+            [
+                part[np.argsort(part[:, 1])[((np.arange(OFFSETS) + start) * len(part) / OFFSETS).astype(int)]]
+                for part, start in zip(strata, starts, strict=True)
+            ]
+        )
 
     def _logits(self, scores: Array, theta: Array, tilted: bool = True) -> Array:
         """(classes, rows, draws), from scores of shape (rows, 1 or classes)."""

@@ -112,7 +112,8 @@ class SigmoidClassifier(ClassifierMixin, BayesianEstimator):
             else:
                 bounds = hdi(draws, prob)
             mean = self._calibration.proba(scores)
-            return np.stack([np.minimum(bounds[..., 0], mean), np.maximum(bounds[..., 1], mean)], axis=-1)
+            below, above = mean * (1 - 1e-9), np.minimum(mean * (1 + 1e-9), 1)  # Rounding varies with the batch.
+            return np.stack([np.minimum(bounds[..., 0], below), np.maximum(bounds[..., 1], above)], axis=-1)
 
         return self._by_blocks(inputs, of_block)
 

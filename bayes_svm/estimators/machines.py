@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bayes_svm.arrays import Array, Table, dense, even_normals, row_blocks
+from bayes_svm.arrays import Array, Table, dense, even_normals, row_blocks, squared_norms
 from bayes_svm.diagnostics import find_shortfall
 from bayes_svm.features.basis import Basis, expand
 from bayes_svm.features.columns import Columns
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.inference.chains import Draws, Plan
 from bayes_svm.inference.hinge.mode import find_mode
+from bayes_svm.inference.linalg import sample_moments
+from bayes_svm.inference.sigmoid.density import Sigmoid
 from bayes_svm.runtime import job_map, thread_map
 from bayes_svm.tuning.rows import Rows
-from bayes_svm.tuning.trial import Setting, Space, Trial
+from bayes_svm.tuning.trial import Setting, Space, Trial, loo_scores
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -34,21 +36,22 @@ class Machines:
     setting: Setting
     in_columns: bool
     means: Sequence[Array] = ()  # Of θ, as it is sampled.
-    covariances: Sequence[Array] = ()
+    roots: Sequence[Array] = ()  # Its covariance is root·rootᵀ.
 
     @classmethod
     def sample(
         cls, trial: Trial, scaler: Scaler, in_columns: bool, inference: str, plan: Plan
-    ) -> tuple["Machines", list[Draws]]:
+    ) -> tuple["Machines", list[Draws], Sigmoid]:
+        """Also gives the draws, and the sigmoid on the leave-one-out scores."""
         space = trial.space
         machines = cls(space.rows, space.trust, scaler, space.bases, trial.setting, in_columns)
         tasks = list(enumerate(plan.split(len(space.bases))))
         flops = 0 if inference == "nuts" else space.flops + 1e4 * len(space.rows) * space.size
         results = job_map(partial(machines._sample_one, trial, inference), tasks, flops)
-        draws, means, covariances = map(list, zip(*results, strict=True))
-        return replace(machines, means=means, covariances=covariances), draws
+        draws, means, roots, scores = map(list, zip(*results, strict=True))
+        return replace(machines, means=means, roots=roots), draws, replace(trial, scores=scores).sigmoid
 
-    def _sample_one(self, trial: Trial, inference: str, task: tuple[int, Plan]) -> tuple[Draws, Array, Array]:
+    def _sample_one(self, trial: Trial, inference: str, task: tuple[int, Plan]) -> tuple[Draws, Array, Array, Array]:
         machine, plan = task
         fit, columns = trial.fits[machine], self._columns(machine)
         to_reported = columns.from_sampled if columns else lambda theta, rng: theta
@@ -57,7 +60,9 @@ class Machines:
             def independent(rng: np.random.Generator) -> Array:
                 return to_reported(fit.mean + rng.standard_normal((plan.draws, len(fit.mean))) @ fit.root.T, rng)
 
-            return Draws(np.array(thread_map(independent, plan.streams())), {}), fit.mean, fit.root @ fit.root.T
+            draws = Draws(np.array(thread_map(independent, plan.streams())), {})
+            return draws, fit.mean, fit.root, trial.scores[machine]
+        problem, residual = trial.space.problem(machine, self.setting)
         if inference == "nuts":
             from bayes_svm.inference.nuts import nuts_draws
 
@@ -67,11 +72,10 @@ class Machines:
         else:
             from bayes_svm.inference.hinge.sampler import sample_hinge
 
-            draws = sample_hinge(trial.space.problem(machine, self.setting)[0], fit, plan, to_reported)
+            draws = sample_hinge(problem, fit, plan, to_reported)
         theta = draws.values.reshape(-1, draws.values.shape[-1])
-        theta = columns.to_sampled(theta) if columns else theta
-        centred = theta - (mean := theta.mean(axis=0))
-        return draws, mean, centred.T @ centred / len(theta)
+        moments = sample_moments(columns.to_sampled(theta) if columns else theta)
+        return draws, *moments, loo_scores(problem, fit, residual, moments)
 
     def _columns(self, machine: int) -> Columns | None:
         return Columns(self.scaler, self.bases[machine], self.setting.temperature) if self.in_columns else None
@@ -83,8 +87,7 @@ class Machines:
         def fill(block: slice) -> None:
             for k, (design, residual) in enumerate(self._designs(Z[block])):
                 mean[block, k] = design @ self.means[k]
-                spread = np.einsum("ij,ij->i", design @ self.covariances[k], design)
-                variance[block, k] = np.maximum(spread, 0) + self.setting.temperature * residual
+                variance[block, k] = squared_norms(design @ self.roots[k]) + self.setting.temperature * residual
 
         thread_map(fill, row_blocks(Z.shape[0], len(self.means[0])))
         return mean, variance

@@ -110,8 +110,8 @@ class BayesianSVC(SigmoidClassifier):
             in_columns = self.kernel == "linear" and len(names) <= MOST_NAMED_WEIGHTS
             self._require_memory(search, in_columns, plan)
             trial = search.run()
-            self._machines, svm_draws = Machines.sample(trial, scaler, in_columns, self.inference, plan)
-            trace, sigmoid_draws = self._calibrate(trial.sigmoid, plan, np.log(search.rows.class_weights))
+            self._machines, svm_draws, sigmoid = Machines.sample(trial, scaler, in_columns, self.inference, plan)
+            trace, sigmoid_draws = self._calibrate(sigmoid, plan, np.log(search.rows.class_weights))
 
         self._search_log, self._column_names = search.log, names
         self.C_, self.temperature_, self.basis_size_ = trial.setting.C, trial.setting.temperature, trial.space.size

@@ -39,21 +39,16 @@ def trace(fitted: Any, var_names: list[str] | None = None, prob: float = 0.95, m
 
     idata = fitted if isinstance(fitted, xr.DataTree) else fitted.idata_
     posterior = readable(idata, most)["posterior"].to_dataset()
-    singles: list[dict[str, xr.DataArray]] = []
-    for name in var_names or posterior:
-        values = posterior[name]
-        parts = az.xarray_sel_iter(values.to_dataset(), skip_dims={"chain", "draw"})
-        singles.append(
-            {
-                _text(f"{name}[{', '.join(map(str, at.values()))}]" if at else name): values.isel(where, drop=True)
-                for _, at, where in parts
-            }
-        )
-    # Take turns among the variables, so that a long one does not crowd out the others.
-    ranked = sorted(
-        (turn, order, *item) for order, part in enumerate(singles) for turn, item in enumerate(part.items())
-    )
-    chosen = {label: values for _, _, label, values in sorted(ranked[:most], key=lambda item: item[1::-1])}
+    # The variables take turns, so that a long one does not crowd out the others.
+    candidates = [
+        (turn, order, name, at)
+        for order, name in enumerate(var_names or posterior)
+        for turn, (_, at, _) in enumerate(az.xarray_sel_iter(posterior[[name]], skip_dims={"chain", "draw"}))
+    ]
+    chosen = {}
+    for _, _, name, at in sorted(sorted(candidates)[:most], key=lambda candidate: candidate[1]):
+        label = f"{name}[{', '.join(map(_text, at.values()))}]" if at else _text(name)
+        chosen[label.replace("/", "∕")] = posterior[name].sel(at, drop=True)  # A DataTree reads "/" as a path.
     with plt.rc_context({"axes.prop_cycle": plt.cycler(color=COLOURS), "axes.titlesize": 10}):
         collection = az.combine_plots(
             xr.DataTree.from_dict({"posterior": xr.Dataset(chosen)}),

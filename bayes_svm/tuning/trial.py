@@ -65,7 +65,8 @@ class Trial:
     setting: Setting
     fits: Sequence[Approximation]
     missed: float  # About how much log density a basis misses.
-    sigmoid: Sigmoid  # On the leave-one-out scores.
+    scores: Sequence[Array]  # Each SVM's, with the row left out.
+    noise: Noise | None
     guess: Array | None  # At the sigmoid's mode.
 
     @classmethod
@@ -73,12 +74,15 @@ class Trial:
         cls, space: Space, setting: Setting, noise: Noise | None, near: "Trial | None", tolerance: float | None
     ) -> "Trial":
         """`near` is a similar trial to start from."""
-        rows = space.rows
-        sites = [fit.sites for fit in near.fits] if near and len(near.space.rows) == len(rows) else None
+        sites = [fit.sites for fit in near.fits] if near and len(near.space.rows) == len(space.rows) else None
         task = partial(_fit_machine, space, setting, sites, tolerance)
         fits, scores, missed = zip(*job_map(task, range(len(space.bases)), space.flops), strict=True)
-        sigmoid = Sigmoid.build(np.column_stack(scores), rows.labels, rows.weights, rows.verified, noise, True)
-        return cls(space, setting, fits, float(np.mean(missed)), sigmoid, near and near.sigmoid_mode)
+        return cls(space, setting, fits, float(np.mean(missed)), scores, noise, near and near.sigmoid_mode)
+
+    @cached_property
+    def sigmoid(self) -> Sigmoid:
+        rows = self.space.rows
+        return Sigmoid.build(np.column_stack(self.scores), rows.labels, rows.weights, rows.verified, self.noise, True)
 
     @cached_property
     def sigmoid_mode(self) -> Array:
@@ -111,5 +115,17 @@ def _fit_machine(
     problem, residual = space.problem(machine, setting)
     fit = approximate(problem, share=space.rows.share, start=sites[machine] if sites else None, tolerance=tolerance)
     report("Tuning", done=1)
-    scores = problem.signs * fit.loo_margin * shrinkage(fit.loo_variance + residual)
-    return fit, scores, fit.sites[0] @ residual / 2
+    return fit, loo_scores(problem, fit, residual), fit.sites[0] @ residual / 2
+
+
+def loo_scores(problem: Hinge, fit: Approximation, residual: Array, exact: tuple[Array, Array] | None = None) -> Array:
+    """Each row's score with the row left out.
+
+    Predictions use the `exact` posterior's mean and covariance root where there are such. EP then supplies only
+    the effect of leaving a row out, so that the sigmoid is fitted to the scores it will be given.
+    """
+    margin, variance = fit.loo_margin, fit.loo_variance
+    if exact is not None:
+        margin = margin + problem.margins(exact[0] - fit.mean)
+        variance = variance * problem.variances(exact[1]) / fit.variance
+    return problem.signs * margin * shrinkage(variance + residual)
