@@ -36,9 +36,9 @@ def _rate(peer, model, names):
 def _hinge_problems(options):
     for name in options.sets(["pima", "wdbc", "sonar", "spambase", "magic"]):
         yield f"{name}, linear", {"kernel": "linear"}, *options.uci(name)
-    for name in options.sets(["heart", "ionosphere", "german"]):
+    for name in options.sets(["heart", "australian"]):
         X, y = options.uci(name)
-        yield f"{name}, RBF", {"gamma": 1 / X.shape[1], "basis_size": 200}, X, y
+        yield f"{name}, RBF", {"gamma": 1 / X.shape[1], "basis_size": 64}, X, y
     if not options.quick:
         yield "100,000 × 20, linear", {"kernel": "linear"}, *linear_rows(100_000, seed=options.seed)
 
@@ -49,17 +49,19 @@ def hinge(options):
         ours = _ours(svc, X, y, "wb")
         # The peers get standardised columns, or the very same basis.
         model = models.svm(scale(X), y) if svc.kernel == "linear" else svc.to_pymc()
-        small = len(y) <= 1000 and svc.kernel == "linear"
         peers = {
             "nutpie": _rate(nuts_peers.nutpie_low_rank, model, "wb"),
             "NumPyro": _rate(nuts_peers.numpyro_dense, model, "wb"),
-            "PyMC NUTS": _rate(nuts_peers.pymc_nuts, model, "wb") if small else np.nan,
-            "PyMC Metropolis": _rate(nuts_peers.pymc_metropolis, model, "wb") if small else np.nan,
+            **{peer: rate if name.startswith("pima") else np.nan for peer, rate in plain_pymc.items()},
         }
         best = max(peers["nutpie"], peers["NumPyro"])
         return {"Problem": name, "Ours": ours, **peers, "× nutpie": ours / peers["nutpie"], "× best NUTS": ours / best}
 
     BayesianSVC(kernel="linear").fit(*linear_rows(100))
+    # These two are slow, so they run on the smallest problem; and they fork, so they run before JAX starts.
+    X, y = options.uci("pima")
+    slow = {"PyMC NUTS": nuts_peers.pymc_nuts, "PyMC Metropolis": nuts_peers.pymc_metropolis}
+    plain_pymc = {name: _rate(peer, models.svm(scale(X), y), "wb") for name, peer in slow.items()}
     frame, text = table(row(*problem) for problem in _hinge_problems(options))
     linear = frame[frame["Problem"].str.endswith("linear")]
     return (

@@ -159,7 +159,9 @@ def test_cavities_match_refitting_without_the_row(rng):
     X, y = logistic_rows(rng, 40)
     design, signs = np.column_stack([X, np.ones(40)]), 2.0 * y - 1
     fit = approximate(Hinge.build(design, signs, np.ones(40), 1, 2, 20), tolerance=1e-4)
-    refits = [approximate(Hinge.build(design, signs, 1 + 1e-9 - np.eye(40)[i], 1, 2, 20), tolerance=1e-4) for i in range(40)]
+    refits = [
+        approximate(Hinge.build(design, signs, 1 + 1e-9 - np.eye(40)[i], 1, 2, 20), tolerance=1e-4) for i in range(40)
+    ]
     refitted = np.array([refit.margin[i] for i, refit in enumerate(refits)])
     assert np.abs(fit.loo_margin - refitted).mean() < np.abs(fit.margin - refitted).mean() / 5
 

@@ -46,7 +46,7 @@ class Machines:
         space = trial.space
         machines = cls(space.rows, space.trust, scaler, space.bases, trial.setting, in_columns)
         tasks = list(enumerate(plan.split(len(space.bases))))
-        flops = 0 if inference == "nuts" else space.flops + 1e4 * len(space.rows) * space.size
+        flops = 0 if inference == "nuts" else 1e4 * len(space.rows) * space.size
         results = job_map(partial(machines._sample_one, trial, inference), tasks, flops)
         draws, means, roots, scores = map(list, zip(*results, strict=True))
         return replace(machines, means=means, roots=roots), draws, replace(trial, scores=scores).sigmoid

@@ -25,6 +25,8 @@ FIRST_ROWS, MOST_ROWS = 1000, 20_000
 FIRST_BASIS, LARGEST_BASIS = 128, 1024
 EXACT_ROWS, EXACT_LINEAR = 300, 2048
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
+# The costliest trial that is repeated to adjust C and gamma, and the costliest that is run at all.
+REFINING_FLOPS, GROWING_FLOPS = 1e11, 1.5e12
 ROUGH = 0.15  # EP's tolerance while searching.
 COST = 0.5  # C / temperature while searching. The log loss barely depends on it.
 
@@ -113,10 +115,11 @@ class Search:
             best = self._refine(self._with_landmarks(best, size), scale_rounds=2)
         if self.basis_size or len(rows) <= EXACT_ROWS:
             return self._with_landmarks(best, limit) if limit > size else best
-        while size < limit and best.trial.missed > 1:
+        while size < limit and best.trial.missed > 1 and 4 * best.trial.space.flops < GROWING_FLOPS:
             size = min(2 * size, limit)
             grown = self._with_landmarks(best, size)
-            if size <= 2 * FIRST_BASIS and self._gains(best, grown, 2, 0.02):
+            affordable = grown.trial.space.flops < REFINING_FLOPS
+            if size <= 2 * FIRST_BASIS and affordable and self._gains(best, grown, 2, 0.02):
                 grown = self._refine(grown, scale_rounds=1)
             worth_more = self._gains(best, grown, 3, 0.025)
             best = grown if self._gains(best, grown, 1) else best
@@ -171,7 +174,7 @@ class Search:
             scaled = moved
         # The scales are fitted to the rows that score them, so their first gain is flattered.
         flattery = 2 + (0 if np.ndim(best.kernel.gamma) else self.rows.Z.shape[1] / 4)
-        if self._gains(best, scaled, flattery / 2):
+        if self._gains(best, scaled, flattery / 2, 0.02):
             scaled = self._walk_gamma(scaled)
         return scaled if self._gains(best, scaled, flattery) else best
 
@@ -228,7 +231,7 @@ class Search:
         surprise = np.array([np.log(C / self._first_C(kernel)) / 1.5, np.log(gamma / self.kernel.gamma / 0.7)])
         penalty = 3 * np.log1p(surprise**2 / 6).sum()
         # A large C turns the hinge into a wall, which is slow to sample, so it must earn its keep.
-        penalty += 0.02 * trial.avoidable_loss * max(surprise[0] - 2, 0)
+        penalty += 0.07 * trial.avoidable_loss * max(surprise[0] - 2, 0)
         self.log.append(
             {
                 "rows": len(space.rows),

@@ -45,8 +45,8 @@ class Space:
 
     @property
     def flops(self) -> float:
-        """The rough cost of fitting one SVM."""
-        return 20.0 * len(self.rows) * self.size**2
+        """The rough cost of a trial."""
+        return 20.0 * len(self.rows) * self.size**2 * len(self.bases)
 
     def problem(self, machine: int, setting: Setting) -> tuple[Hinge, Array]:
         """The hinge posterior of one SVM, and the prior variance at each row that its basis leaves out."""
@@ -76,7 +76,7 @@ class Trial:
         """`near` is a similar trial to start from."""
         sites = [fit.sites for fit in near.fits] if near and len(near.space.rows) == len(space.rows) else None
         task = partial(_fit_machine, space, setting, sites, tolerance)
-        fits, scores, missed = zip(*job_map(task, range(len(space.bases)), space.flops), strict=True)
+        fits, scores, missed = zip(*job_map(task, range(len(space.bases)), space.flops / len(space.bases)), strict=True)
         return cls(space, setting, fits, float(np.mean(missed)), scores, noise, near and near.sigmoid_mode)
 
     @cached_property

@@ -11,7 +11,7 @@ from bayes_svm.inference.hinge.problem import Hinge
 from bayes_svm.inference.linalg import covariance_root
 
 MAX_SWEEPS = 100
-FAR = 5.5  # This many sds from the hinge, a row's factor is flat or linear for every purpose here.
+FAR = 5.0  # This many sds from the hinge, a row's factor is flat or linear for every purpose here.
 
 type Sites = tuple[Array, Array]  # Row i's factor is replaced by exp(−½ τᵢ margin² + νᵢ margin).
 
@@ -41,7 +41,7 @@ def approximate(
     # A sampler feels the error in every direction at once, so by default more features need a closer fit.
     tolerance = tolerance or min(0.05, 0.25 / np.sqrt(len(problem.precision)))
     tau, nu = start or _first_sites(problem)
-    step, previous = 0.8, None
+    step, previous, last_change = 0.8, None, np.inf
     for sweep in range(MAX_SWEEPS):
         root = covariance_root(problem.hessian(tau))
         mean = root @ (problem.pull(nu) @ root)
@@ -55,7 +55,8 @@ def approximate(
         fitted = max(tau @ variance, 1.0)
         stretch = d_tau @ variance / fitted
         change = np.sqrt(shift @ shift / fitted + stretch**2)
-        if change < tolerance or sweep == MAX_SWEEPS - 1:
+        crawling = last_change / 2 < change < 0.05  # A posterior that far from Gaussian gains nothing from more.
+        if change < tolerance or crawling or sweep == MAX_SWEEPS - 1:
             break
         move = problem.margins(root @ shift) * np.sqrt(tau)
         if previous is not None:
@@ -63,7 +64,7 @@ def approximate(
             turn = previous - move
             step = np.clip(step * (previous @ turn) / (turn @ turn + 1e-300), 0.3, 1)
         step = min(step, 3 / change)
-        tau, nu, previous = tau + step * d_tau, nu + step * d_nu, move
+        tau, nu, previous, last_change = tau + step * d_tau, nu + step * d_nu, move, change
     return Approximation(mean, root, (tau, nu), margin, variance, loo_margin, loo_variance, change < 0.1)
 
 

@@ -15,7 +15,9 @@ from bayes_svm.runtime import report
 KICK_RADIUS = 3.0  # Rows further than this many sds from the hinge are seldom crossed.
 TUNE = 120
 MOST_STEPS = 1000
-REJECTION_GOAL = 0.12
+# A quarter turn forgets the start. Turning further anticorrelates the draws, which sharpens their means but
+# slows their spread; with many parameters, some would then fail R-hat. As (half turns, rejection rate):
+FEW_PARAMETERS, MANY_PARAMETERS = ((0.55, 0.8), 0.12), ((0.42, 0.58), 0.2)
 CACHED_FLOATS = 2**17  # Rows that fit the processor's cache are cheap to read once for every step.
 BLOCK_FLOPS = 1e9
 
@@ -55,6 +57,7 @@ def _via(whitened: Whitened, transform: Transform) -> Transform:
 class HamiltonianChain:
     def __init__(self, whitened: Whitened, near: tuple[Array, ...], tune: int, rng: np.random.Generator):
         self.whitened, self.near, self.tune, self.rng = whitened, near, tune, rng
+        self.turns, self.rejection_goal = FEW_PARAMETERS if len(whitened.mean) <= 100 else MANY_PARAMETERS
         self.z = 1.3 * rng.standard_normal(len(whitened.mean))
         self.log_density = compiled.log_density(self.z[None], *whitened.terms)[0]
         # Each row that a path crosses adds an energy error in proportion to its kink.
@@ -69,15 +72,14 @@ class HamiltonianChain:
         rounds = -(-self.tune // 30)
         for done in range(rounds):
             rejection = 1 - self.advance(self.tune // rounds).acceptance_rate.mean()
-            change = (max(rejection, 0.03) / REJECTION_GOAL) ** (0.7 if done < rounds / 2 else 0.4)
+            change = (max(rejection, 0.03) / self.rejection_goal) ** (0.7 if done < rounds / 2 else 0.4)
             self.steps = float(np.clip(round(self.steps) * change, 1, MOST_STEPS))
             report("Sampling")
 
     def advance(self, draws: int) -> Block:
         path, log_densities = self.rng.standard_normal((draws + 1, len(self.z))), np.empty(draws + 1)
         path[0], log_densities[0] = self.z, self.log_density
-        # A quarter turn forgets the start. A little more anticorrelates the draws, which sharpens their means.
-        angles = np.pi * self.rng.uniform(0.55, 0.8, draws)
+        angles = np.pi * self.rng.uniform(*self.turns, draws)
         log_uniforms, log_ratios, steps = -self.rng.standard_exponential(draws), np.empty(draws), round(self.steps)
         compiled.hamiltonian(
             self.whitened.terms, self.near, steps, angles, log_uniforms, path, log_densities, log_ratios

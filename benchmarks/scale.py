@@ -1,0 +1,189 @@
+"""Fit and prediction time on large and awkward inputs, beside the nearest scikit-learn peer."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_blobs
+from sklearn.frozen import FrozenEstimator
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianSVC, Relabel
+from benchmarks.common import curved_rows, linear_rows, table, timed
+from benchmarks.peers import calibrated_svc, grid_searched_linear_svc, grid_searched_svc
+
+SVC = partial(BayesianSVC, random_state=0, progress=False)
+
+
+def _peak_bytes(function, *arguments):
+    tracemalloc.start()
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def _row(work, ours, peer, peer_seconds, **more):
+    return {
+        "Work": work,
+        "Ours, s": ours,
+        "Peer": peer,
+        "Peer, s": peer_seconds,
+        "Ours / peer": ours / peer_seconds,
+    } | more
+
+
+def _held_out(X, y, rows):
+    return X[:-rows], y[:-rows], X[-rows:], y[-rows:]
+
+
+def _fits(work, ours, peer_name, peer, X, y, new, truth):
+    (mine, seconds), (theirs, peer_seconds) = timed(ours, X, y), timed(peer, X, y)
+    losses = ", ".join(f"{log_loss(truth, model.predict_proba(new)):.3f}" for model in (mine, theirs))
+    return _row(work, seconds, peer_name, peer_seconds, **{"Log loss: ours, peer": losses})
+
+
+class _Identity(ClassifierMixin, BaseEstimator):
+    """Lets scikit-learn calibrate ready-made scores."""
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def decision_function(self, X):
+        return X[:, 0]
+
+    def predict(self, X):
+        return X[:, 0] > 0
+
+
+def large(options):
+    million = 50_000 if options.quick else 1_000_000
+
+    def rows():
+        for count in (million // 10, million):
+            X, y = linear_rows(count, seed=options.seed)
+            fit = SVC("linear", C=1, temperature=1, draws=2500).fit
+            memory = f"{_peak_bytes(fit, X, y) / X.nbytes:.1f} × the data"
+            ours, peer = timed(fit, X, y, repeat_for=3)[1], timed(LinearSVC().fit, X, y, repeat_for=3)[1]
+            yield _row(f"Linear posterior, {count:,} × 20", ours, "LinearSVC", peer, Notes=memory)
+
+        scores = 3 * X[:, :1]
+        y = np.random.default_rng(options.seed).random(million) < expit(scores[:, 0])
+        # One split that tests every row: by default it would score a frozen classifier in five parts.
+        everything = [(np.arange(million), np.arange(million))]
+        theirs = CalibratedClassifierCV(FrozenEstimator(_Identity().fit(scores, y)), cv=everything)
+        peer = timed(theirs.fit, scores, y, repeat_for=2)[1]
+        for noise, name in ((None, ""), (Relabel(), ", rate inferred")):
+            ours = timed(BayesianPlatt(noise, progress=False).fit, scores, y, repeat_for=2)[1]
+            yield _row(f"BayesianPlatt, {million:,} scores{name}", ours, "scikit-learn's sigmoid", peer, Notes="")
+
+    return table(rows())[1]
+
+
+def large_rbf(options):
+    def rows():
+        sizes = (2000, 20_000) if options.quick else (20_000, 100_000, 1_000_000)
+        data = _held_out(*curved_rows(sizes[0] + 20_000, seed=options.seed), 20_000)
+        yield _fits(f"RBF, {sizes[0]:,} × 20", SVC().fit, "untuned calibrated SVC", calibrated_svc, *data) | {
+            "Memory": ""
+        }
+        if not options.quick:
+            magic = options.folds("magic")[0]
+            yield _fits("RBF, magic (15,216 × 10)", SVC().fit, "untuned calibrated SVC", calibrated_svc, *magic) | {
+                "Memory": ""
+            }
+        for count in sizes[1:]:
+            data, ours, peaks = _held_out(*curved_rows(count + 20_000, seed=options.seed), 20_000), SVC(), []
+
+            def traced(X, y, ours=ours, peaks=peaks):
+                peaks.append(_peak_bytes(ours.fit, X, y))
+                return ours
+
+            def nystroem(X, y, ours=ours):
+                linear = CalibratedClassifierCV(LinearSVC(), ensemble=False, n_jobs=-1)
+                return make_pipeline(Nystroem(n_components=ours.basis_size_, random_state=0), linear).fit(X, y)
+
+            row = _fits(f"RBF, {count:,} × 20", traced, "Nystroem + calibrated LinearSVC", nystroem, *data)
+            yield row | {"Memory": f"{peaks[0] / 1e9:.2f} GB, {ours.basis_size_} features"}
+
+    SVC().fit(*curved_rows(200))
+    return table(rows())[1]
+
+
+def prediction(options):
+    X, y, new, _ = _held_out(*curved_rows(105_000, seed=options.seed), 100_000)
+    new = new[: 5000 if options.quick else None]
+    ours, theirs = SVC().fit(X, y), calibrated_svc(X, y)
+
+    def rows():
+        for batch in (new[:1], new):
+            peer = timed(theirs.predict_proba, batch, repeat_for=1)[1]
+            for method in (ours.predict_proba, ours.predict_proba_interval):
+                seconds, memory = timed(method, batch, repeat_for=1)[1], _peak_bytes(method, batch) / 1e6
+                work = f"{method.__name__}, {len(batch):,} row(s)"
+                yield _row(work, seconds, "calibrated SVC's predict_proba", peer, **{"Peak MB": memory})
+
+    return table(rows())[1]
+
+
+def _documents(rows, words, rng):
+    """Tf-idf-like rows from two topics that share a Zipf vocabulary."""
+    y, base = rng.integers(2, size=rows), 1 / np.arange(10, words + 10)
+    topics = base * np.exp(0.3 * rng.standard_normal((2, words)))
+    used = np.array([rng.choice(words, (rows, 80), p=topic / topic.sum()) for topic in topics])[y, np.arange(rows)]
+    places = np.repeat(np.arange(rows), 80).astype(np.int32), used.ravel().astype(np.int32)
+    counts = sparse.coo_array((np.ones(used.size), places), (rows, words)).tocsr()
+    return normalize(counts.multiply(np.log(rows / (1 + (counts > 0).sum(axis=0)))).tocsr()), y
+
+
+def awkward(options):
+    """Both sides tune themselves, except where the peer is said to be untuned."""
+    rng, grid, linear = np.random.default_rng(options.seed), "grid-searched SVC", "grid-searched LinearSVC"
+    wide, labels = rng.standard_normal((1200, 5000)), rng.integers(2, size=1200)
+    wide[:, :100] += 0.5 * labels[:, None]
+    separable = make_blobs(3000, 10, centers=2, random_state=options.seed)
+    rare = linear_rows(15_000, 10, options.seed, offset=-7)
+    cases = [
+        (
+            "Wide, 200 × 5,000, linear",
+            SVC("linear").fit,
+            linear,
+            grid_searched_linear_svc,
+            *_held_out(wide, labels, 1000),
+        ),
+        ("Wide, 200 × 5,000, RBF", SVC().fit, grid, grid_searched_svc, *_held_out(wide, labels, 1000)),
+        ("Separable, 2,000 × 10", SVC().fit, grid, grid_searched_svc, *_held_out(*separable, 1000)),
+        (f"{rare[1].mean():.1%} positives, 5,000 × 10", SVC().fit, grid, grid_searched_svc, *_held_out(*rare, 10_000)),
+        (
+            "BayesianCalibratedClassifier(LogisticRegression), 100,000 × 20",
+            BayesianCalibratedClassifier(LogisticRegression(), progress=False).fit,
+            "CalibratedClassifierCV",
+            CalibratedClassifierCV(LogisticRegression(), ensemble=False, n_jobs=-1).fit,
+            *_held_out(*linear_rows(110_000, seed=options.seed), 10_000),
+        ),
+    ]
+    if not options.quick:
+        text, peer = (
+            _held_out(*_documents(4000, 30_000, rng), 2000),
+            partial(grid_searched_linear_svc, standardize=False),
+        )
+        for inference in ("mh", "ep"):
+            ours = SVC("linear", standardize=False, inference=inference).fit
+            cases.append((f"Sparse text, 2,000 × 30,000, {inference}", ours, linear, peer, *text))
+        X, y = options.uci("letter")
+        cases.append(
+            ("26 classes, 2,000 × 16", SVC().fit, grid, grid_searched_svc, *_held_out(X[:6000], y[:6000], 4000))
+        )
+    SVC().fit(*curved_rows(200))
+    grid_searched_svc(*curved_rows(200))
+    return table(_fits(*case) for case in cases)[1]
