@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 
-DEFAULT_PRIOR = (1.0, 6.0)
+DEFAULT_PRIOR = (1.0, 5.0)
 
 
 @dataclass(frozen=True)

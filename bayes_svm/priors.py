@@ -43,9 +43,12 @@ def _spread(X: Array, weights: Array, centred: bool) -> tuple[Array, Array]:
     return centre, np.sqrt(sum(shares[block] @ (X[block] - centre) ** 2 for block in blocks))
 
 
-def slope_prior(increasing: bool) -> tuple[float, float]:
-    """Mean and sd of the normal variable behind the sigmoid's slope on standardised scores."""
-    return (0.3, 0.9) if increasing else (0.0, 1.5)
+def slope_prior(increasing: bool, noisy: bool) -> tuple[float, float]:
+    """Mean and sd of the normal variable behind the sigmoid's slope on standardised scores.
+
+    With label noise the likelihood never rules out a steep slope, so the prior has to be firmer.
+    """
+    return (0.0, 1.5) if not increasing else (0.25, 0.6) if noisy else (0.3, 0.9)
 
 
 def slope_from(raw: Any, increasing: bool, math: Any) -> Any:

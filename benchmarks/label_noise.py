@@ -98,8 +98,9 @@ def redrawn_labels(options):
     cost = means.loc["none"].eval("on / off")
     by_set = means.loc["30% redrawn"].dropna(axis=1).assign(**{"Clean labels: noise on / off": cost}).reset_index()
     return (
-        f"{table(map(overall, conditions))[1]}\n\nLog loss by set, with 30% redrawn:\n\n{table(by_set.to_dict('records'))[1]}"
-        f"\n\nOn clean labels, turning noise on multiplies log loss by {geometric_mean(cost):.3f} (geometric mean)."
+        f"{table(map(overall, conditions))[1]}\n\nLog loss by set, with 30% redrawn:\n\n"
+        f"{table(by_set.to_dict('records'))[1]}\n\n"
+        f"On clean labels, turning noise on multiplies log loss by {geometric_mean(cost):.3f} (geometric mean)."
     )
 
 

@@ -35,7 +35,7 @@ def platt(
     with pm.Model(coords={"row": np.arange(len(labels)), "class": [str(name) for name in classes]}) as model:
         by_class = None if binary else "class"
         data = pm.Data("scores", table[:, 0] if binary else table, dims="row" if binary else ("row", "class"))
-        slope = slope_from(pm.Normal("slope_raw", *slope_prior(increasing)), increasing, pt)
+        slope = slope_from(pm.Normal("slope_raw", *slope_prior(increasing, bool(channel))), increasing, pt)
         offsets = pm.Normal("offset_raw", 0, OFFSET_SD, dims=by_class) * offset_unit(slope)
         A, B = platt_parameters(slope, pt.atleast_1d(offsets), frame, binary)
         pm.Deterministic("A", A)

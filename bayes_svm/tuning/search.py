@@ -28,7 +28,7 @@ DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size st
 # The costliest trial that is repeated to adjust C and gamma, and the costliest that is run at all.
 REFINING_FLOPS, GROWING_FLOPS = 1e11, 1.5e12
 ROUGH = 0.15  # EP's tolerance while searching.
-COST = 0.5  # C / temperature while searching. The log loss barely depends on it.
+COST = 0.5, 0.3  # C / temperature without and with label noise. The log loss barely depends on it.
 
 
 def _covering_cost(trial: Trial) -> float:
@@ -37,7 +37,7 @@ def _covering_cost(trial: Trial) -> float:
     The more parameters the data determine, the more of the error is bias, and the wider the posterior must be.
     """
     effective_parameters = np.mean([fit.sites[0] @ fit.variance for fit in trial.fits])
-    return float(np.clip(0.5 * (effective_parameters / 13 + 1e-9) ** -0.4, 0.35, 0.8))
+    return COST[bool(trial.noise)] * float(np.clip((effective_parameters / 13 + 1e-9) ** -0.4, 0.7, 1.6))
 
 
 class Point(NamedTuple):
@@ -246,7 +246,7 @@ class Search:
         return Point(trial, kernel, landmarks, trial.loss + penalty)
 
     def _setting(self, C: float) -> Setting:
-        return Setting(C, self.temperature or C / COST, self.intercept_scale)
+        return Setting(C, self.temperature or C / COST[bool(self.noise)], self.intercept_scale)
 
     def _first_C(self, kernel: Kernel, boost: float = 1.0) -> float:
         """The given C, or one that suits the size of the kernel's values."""

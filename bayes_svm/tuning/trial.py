@@ -103,9 +103,12 @@ class Trial:
         return max(self.loss - floor, 0.05 * self.loss)
 
     def trust(self) -> Array:
-        """Full weight for a label that is more likely right than wrong, and less as that grows unlikely."""
+        """Full weight unless a label is probably wrong.
+
+        Doubting every label in proportion would let a row sway its own left-out score through its neighbours.
+        """
         posterior = self.sigmoid.class_posterior(self.sigmoid_mode[None])
-        return np.clip(2 * posterior[self.sigmoid.labels, 0, np.arange(len(self.space.rows))], 1e-3, 1)
+        return np.clip(3 * posterior[self.sigmoid.labels, 0, np.arange(len(self.space.rows))], 1e-3, 1)
 
 
 def _fit_machine(

@@ -110,7 +110,7 @@ class Sigmoid:
         return joint / joint.sum(axis=0)
 
     def _log_prior(self, theta: Array) -> Array:
-        centre, sd = slope_prior(self.increasing)
+        centre, sd = slope_prior(self.increasing, bool(self.channel))
         offsets, rates = theta[:, 1 : 1 + self.n_offsets], theta[:, 1 + self.n_offsets :]
         total = -0.5 * (((theta[:, 0] - centre) / sd) ** 2 + ((offsets / OFFSET_SD) ** 2).sum(axis=1))
         if self.channel and self.channel.n_free:
@@ -133,7 +133,7 @@ class Sigmoid:
         slope, offsets, _ = self.unpack(theta[None])
         by_slope = residual * (self.scores + offsets.T * slope / offset_unit(slope) ** 2)
         by_row = [stretch * by_slope.sum(axis=0, keepdims=True), offset_unit(slope) * residual[-self.n_offsets :]]
-        centre, sd = slope_prior(self.increasing)
+        centre, sd = slope_prior(self.increasing, bool(self.channel))
         curvature = np.full(self.size, OFFSET_SD**-2.0)
         curvature[0] = sd**-2.0
         gradient = -curvature * theta
