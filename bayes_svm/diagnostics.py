@@ -120,11 +120,10 @@ def readable(idata: "xr.DataTree", most: int | None) -> "xr.DataTree":
     import xarray as xr
 
     posterior = idata["posterior"].to_dataset()
-    for name, weights in posterior.items():
-        if most is not None and "feature" in weights.dims and weights[0, 0].size > most:
-            classes = weights.sizes.get("class", 1)
-            values = weights.values[:, :250].reshape(-1, classes, weights.sizes["feature"])
-            clarity = np.max(np.abs(values.mean(axis=0)) / (values.std(axis=0) + 1e-300), axis=0)
-            kept = np.sort(np.argsort(-clarity)[: most // classes])
-            posterior = posterior.isel(feature=kept) if len(kept) else posterior.drop_vars([name, "feature"])
+    weights = next((values for values in posterior.values() if "feature" in values.dims), None)
+    if most is not None and weights is not None and weights[0, 0].size > most:
+        values = weights[:, :250].transpose(..., "feature").values
+        clarity = (np.abs(values.mean((0, 1))) / (values.std((0, 1)) + 1e-300)).reshape(-1, values.shape[-1])
+        kept = np.sort(np.argsort(-clarity.max(axis=0))[: most // len(clarity)])
+        posterior = posterior.isel(feature=kept) if len(kept) else posterior.drop_dims("feature")
     return xr.DataTree(children={"posterior": xr.DataTree(posterior)})

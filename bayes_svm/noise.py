@@ -59,7 +59,7 @@ class Relabel:
 
     def __post_init__(self) -> None:
         _check("Relabel", self.rate, self.prior)
-        if np.ndim(self.rate):
+        if np.asarray(self.rate).ndim:
             raise ValueError("Relabel: rate must be one number. Flip takes a rate for each class.")
 
     def channel(self, class_shares: Array) -> Channel:

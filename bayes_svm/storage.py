@@ -42,4 +42,4 @@ def read(path: PathLike) -> tuple[xr.DataTree, Any]:
         raise ValueError(f"{path} is a NetCDF file, but not a model saved by bayes_svm.")
     if (version := tree[GROUP].attrs.get("format_version")) != FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, newer than {FORMAT_VERSION}. Upgrade bayes_svm.")
-    return tree, json.loads(tree[GROUP]["manifest"].values.tobytes())
+    return tree, json.loads(np.asarray(tree[GROUP]["manifest"]).tobytes())

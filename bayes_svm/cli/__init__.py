@@ -1,6 +1,7 @@
 """The `bayes-svm` command. This module only parses, so that `--help` answers at once."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -54,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     log, handler = logging.getLogger("bayes_svm"), logging.StreamHandler()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a column name's letters.
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:

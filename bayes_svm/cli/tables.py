@@ -32,6 +32,8 @@ def read_table(path: Path, wanted: Sequence[str], decimal: str | None) -> pd.Dat
         raise ValueError(f"{path} is over the limit of 1 GiB. Use the Python interface.")
     raw = path.read_bytes()
     text = raw.decode(chardet.detect(raw, max_bytes=len(raw) or 1)["encoding"] or "utf-8")
+    if "\0" in text:
+        raise ValueError(f"{path} holds NUL characters, so it is not a text file. Save it as CSV.")
     lines = io.StringIO(text, newline=None).readlines()
     dialect = clevercsv.Sniffer().sniff("".join(lines[:60]), delimiters=[",", ";", "\t", "|"]) if text.strip() else None
     delimiter = dialect and dialect.delimiter or ","

@@ -69,7 +69,7 @@ class BayesianEstimator(BaseEstimator):
         check_choice(methods, inference=self.inference)
         plan = Plan.checked(self.draws, self.chains, self.tune, self.random_state)
         for name in ("_trace", "encoder_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return plan
 
     def _end_fit(self, trace: Trace) -> None:

@@ -171,7 +171,7 @@ class SigmoidClassifier(ClassifierMixin, BayesianEstimator):
             n_data_points=len(pointwise),
             scale="log",
             warning=False,
-            good_k=None,
+            good_k=0.7,
             elpd_i=xr.DataArray(pointwise, dims="row"),
         )
 

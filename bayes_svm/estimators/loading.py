@@ -50,7 +50,7 @@ def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimat
     reader = _Reader(tree, {"kernel": kernel, "feature_map": feature_map, "estimator": estimator})
     try:
         loaded = object.__new__({kind.__name__: kind for kind in _ESTIMATORS}[manifest["estimator"]])
-        vars(loaded).update(reader.decode(manifest["state"]))
+        loaded.__dict__.update(reader.decode(manifest["state"]))
         loaded._trace.tree = tree.drop_nodes(storage.GROUP)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its manifest does not describe a model ({error!r}).") from error

@@ -123,7 +123,7 @@ class BayesianRegression(RegressorMixin, BayesianEstimator):
 
         check_is_fitted(self)
         X = pd.DataFrame(self._X, columns=self._column_names)
-        options = {"intercept": self._problem.intercept, "prior_scale": self.prior_scale}
+        options: dict[str, Any] = {"intercept": self._problem.intercept, "prior_scale": self.prior_scale}
         return models.regression(X, self._y, sample_weight=self._weights, **options)
 
     def settings(self) -> dict[str, Any]:

@@ -24,8 +24,11 @@ class Block(NamedTuple):
 
 
 class Chain(Protocol):
-    block: int  # Steps to take between looks at the progress bar and at Ctrl-C.
     rng: np.random.Generator
+
+    @property
+    def block(self) -> int:
+        """Steps to take between looks at the progress bar and at Ctrl-C."""
 
     def warm_up(self) -> None: ...
 

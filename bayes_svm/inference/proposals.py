@@ -48,7 +48,7 @@ class _Adaptive:
         self.window.append(state)
         if self.seen in self.window_ends:
             positions = np.array([state.position for state in self.window])
-            if (moves := np.diff(positions, axis=0).any(axis=1).sum()) >= 5:
+            if (moves := int(np.diff(positions, axis=0).any(axis=1).sum())) >= 5:
                 self.root = self._estimate_root(positions, enough_for_dense=moves > 2 * len(self.root))
             self.window, self.since_reshape = self.window[len(self.window) // 2 :], 0
 
@@ -101,7 +101,7 @@ class Hamiltonian(_Adaptive):
             momentum += kick if 0 < remaining < self.n_steps else kick / 2
             if remaining:
                 state = target(state.position + _times(drift, momentum))
-        return state, (before - momentum @ momentum) / 2
+        return state, float(before - momentum @ momentum) / 2
 
     def adapt(self, state: State, acceptance: float) -> None:
         super().adapt(state, acceptance)

@@ -41,7 +41,7 @@ class Trace:
     def dataset(self, arrays: dict[str, Array]) -> "xr.Dataset":
         import xarray as xr
 
-        variables, coords = {}, {}
+        variables, coords = {}, dict[str, Any]()
         for name, values in arrays.items():
             given = [*self.dims.get(name, ()), *[None] * values.ndim][: values.ndim - 2]
             dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(given))]

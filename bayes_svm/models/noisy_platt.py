@@ -1,5 +1,7 @@
 """The Platt sigmoid's posterior, with the noisy-label mixture."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -44,7 +46,7 @@ def platt(
         if channel is None:
             parameter = {"logit_p": logits}
         else:
-            rates = channel.known_rates
+            rates: Any = channel.known_rates
             if rates is None:
                 by_rate = "class" if channel.n_free > 1 else None
                 share = pm.Beta("noise_raw", *channel.prior, dims=by_rate)

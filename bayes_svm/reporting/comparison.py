@@ -125,6 +125,7 @@ def sigmoid_counterparts(estimator: SigmoidClassifier, scores: Array) -> tuple[d
 
 def _compare_classifier(estimator: SigmoidClassifier, X: Table, y: Table, prob: float) -> Comparison:
     classes, calibration, notes = estimator.classes_, estimator._calibration, []
+    labels: Array | None
     if X is None:
         rows, index = estimator._origin.fitted[:TRAINING_ROWS], estimator._origin.fitted_index[:TRAINING_ROWS]
         inputs, labels = estimator._training_inputs()[rows], calibration.sigmoid.labels[rows]

@@ -20,6 +20,7 @@ from bayes_svm.reporting.metrics import held_out, label_codes, probability_score
 
 # Okabe and Ito's colour-blind safe palette. Series differ in line style or marker too.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+MARKERS: Any = "o^sDv"
 MOST_POINTS = 2000
 
 
@@ -53,13 +54,15 @@ def trace(fitted: Any, var_names: list[str] | None = None, prob: float = 0.95, m
         collection = az.combine_plots(
             xr.DataTree.from_dict({"posterior": xr.Dataset(chosen)}),
             [
-                (az.plot_dist, {"ci_kind": "hdi", "ci_prob": prob}),
+                (az.plot_dist, {"ci_kind": "hdi", "ci_prob": prob, "visuals": {"point_estimate_text": False}}),
                 (az.plot_trace, {"visuals": {"trace": {"width": 0.4}}}),
             ],
             backend="matplotlib",
-            figure_kwargs={"figsize": (10, 1.5 * len(chosen) + 0.4), "layout": "constrained"},
+            figure_kwargs={"figsize": (10, 1.5 * len(chosen) + 0.6), "layout": "constrained"},
         )
-    return collection.viz["figure"].item()
+    figure = collection.viz["figure"].item()
+    figure.suptitle(f"Posteriors with their means and {prob:.0%} HDIs, beside the chains", size=11)
+    return figure
 
 
 def forest(estimator: Any, prob: float = 0.95, most: int = 30, ax: Axes | None = None) -> Axes:
@@ -84,8 +87,10 @@ def forest(estimator: Any, prob: float = 0.95, most: int = 30, ax: Axes | None =
     ax.plot(mean[shown], rows, "o", color=BLUE, markersize=4, label="Posterior mean")
     ax.plot(mode[shown], rows, "x", color=RED, label="MAP")
     ax.set_yticks(rows, [_text(names[j]) for j in shown], fontsize=8)
-    ax.set(xlabel=label, title=f"The {most} clearest of {len(mean)}" if len(mean) > most else "", ylim=(-1, len(rows)))
-    ax.legend(fontsize=8)
+    ax.set(
+        xlabel=label, title=f"The {most} clearest of {len(mean)}" if len(mean) > most else "", ylim=(-1, len(rows) + 1)
+    )
+    ax.legend(fontsize=8, loc="upper center", ncols=3, frameon=False)
     return ax
 
 
@@ -112,8 +117,9 @@ def boundary(svc: Any, X: Table, y: Table, prob: float = 0.95, ax: Axes | None =
         ax.plot([], [], color=colour, linestyle=style, label=label)
     codes = label_codes(svc.classes_, y, len(points))
     for k, label in enumerate(svc.classes_):
+        shown = points[codes == k][:MOST_POINTS]
         name = f"Class {_text(label)}" if len(svc.classes_) <= len(COLOURS) else None
-        ax.scatter(*points[codes == k][:MOST_POINTS].T, 14, COLOURS[k % 6], marker="o^sDv"[k % 5], label=name)
+        ax.scatter(shown[:, 0], shown[:, 1], s=14, c=COLOURS[k % 6], marker=MARKERS[k % 5], label=name)
     ax.set(xlabel=_text("x₁" if names is None else names[0]), ylabel=_text("x₂" if names is None else names[1]))
     ax.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=3, frameon=False)
     return ax
@@ -153,7 +159,8 @@ def sigmoid(
     calibration = estimator._calibration
     if calibration.n_classes != 2:
         raise ValueError("The sigmoid can be drawn for two classes only.")
-    scores = np.linspace(*np.quantile(calibration.sigmoid.given_scores, [0.002, 0.998]), 200)
+    low, high = np.quantile(calibration.sigmoid.given_scores, [0.002, 0.998])
+    scores = np.linspace(low, high, 200)
     ax = _axes(ax)
     band = hdi(calibration.proba_draws(scores[:, None])[:, 1], prob).T
     ax.fill_between(scores, *band, color=BLUE, alpha=0.25, linewidth=0, label=f"{prob:.0%} HDI")

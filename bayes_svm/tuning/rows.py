@@ -79,7 +79,7 @@ def _hash_rows(X: Table) -> Array:
     salts = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64) | np.uint64(1)
     if sparse.issparse(X):
         return sparse.csr_array((_scramble(X.data), X.indices, X.indptr), X.shape) @ salts
-    return np.concatenate([_scramble(X[block]) @ salts for block in row_blocks(*X.shape, 2**15)])
+    return np.concatenate([_scramble(X[block]) @ salts for block in row_blocks(len(X), X.shape[1], 2**15)])
 
 
 def _scramble(values: Array) -> Array:

@@ -77,7 +77,7 @@ class Trial:
         sites = [fit.sites for fit in near.fits] if near and len(near.space.rows) == len(space.rows) else None
         task = partial(_fit_machine, space, setting, sites, tolerance)
         fits, scores, missed = zip(*job_map(task, range(len(space.bases)), space.flops / len(space.bases)), strict=True)
-        return cls(space, setting, fits, float(np.mean(missed)), scores, noise, near and near.sigmoid_mode)
+        return cls(space, setting, fits, float(np.mean(missed)), scores, noise, near.sigmoid_mode if near else None)
 
     @cached_property
     def sigmoid(self) -> Sigmoid:

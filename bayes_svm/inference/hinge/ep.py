@@ -52,7 +52,7 @@ def approximate(
         d_tau, d_nu = new_tau / share - tau, new_nu / share - nu
         # What a full update would do, to first order: move the mean, in sds, and rescale the variances.
         shift = problem.pull(d_nu - d_tau * margin) @ root
-        fitted = max(tau @ variance, 1.0)
+        fitted = max(float(tau @ variance), 1.0)
         stretch = d_tau @ variance / fitted
         change = np.sqrt(shift @ shift / fitted + stretch**2)
         crawling = last_change / 2 < change < 0.05  # A posterior that far from Gaussian gains nothing from more.

@@ -79,11 +79,11 @@ class Sigmoid:
         return np.concatenate(likelihood) + self._log_prior(theta)
 
     @cached_property
-    def _dtype(self) -> type:
+    def _dtype(self) -> type[np.floating]:
         # Single precision is five times as fast, and here its rounding moves the log density by under 0.001.
         return np.float32 if self.weights @ self.weights < 1e7 else np.float64
 
-    def _joint(self, theta: Array, dtype: type) -> tuple[Array, Array, Array | None]:
+    def _joint(self, theta: Array, dtype: type[np.floating]) -> tuple[Array, Array, Array | None]:
         """Logits less their maximum, their exponentials and P(label | class), as (classes, draws, rows)."""
         slope, offsets, rates = (part.astype(dtype) for part in self.unpack(theta))
         logits = self.scores.astype(dtype)[:, None] * slope[:, None]
@@ -96,7 +96,7 @@ class Sigmoid:
         both = np.concatenate([noisy, np.broadcast_to(np.eye(classes), noisy.shape)], axis=2, dtype=dtype)
         return logits, np.exp(logits), both.transpose(1, 0, 2).take(self.labels + classes * self.verified, 2)
 
-    def log_likelihoods(self, theta: Array, dtype: type = np.float64) -> Array:
+    def log_likelihoods(self, theta: Array, dtype: type[np.floating] = np.float64) -> Array:
         """log P(recorded label), as (draws, rows)."""
         logits, odds, emission = self._joint(theta, dtype)
         if emission is None:
@@ -106,6 +106,7 @@ class Sigmoid:
     def class_posterior(self, theta: Array) -> Array:
         """P(true class | score, recorded label), as (classes, draws, rows)."""
         _, odds, emission = self._joint(theta, np.float64)
+        assert emission is not None
         joint = (odds + 1e-200) * emission
         return joint / joint.sum(axis=0)
 
