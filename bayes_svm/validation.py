@@ -1,5 +1,6 @@
 """Checks on what users pass in. Every error names the argument, and the column where there is one."""
 
+import warnings
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 
 from bayes_svm.arrays import Array, Table
 
@@ -49,6 +50,12 @@ def row_index(*candidates: Any) -> pd.Index | None:
     return next((data.index for data in candidates if isinstance(data, pd.DataFrame | pd.Series)), None)
 
 
+def probe_rows(X: Table) -> Table:
+    """A few rows, on which `load` checks that it was given the same code as the fit was."""
+    (X,) = indexable(X)
+    return _safe_indexing(X, np.arange(min(X.shape[0] if hasattr(X, "shape") else len(X), 5)))
+
+
 def numbers(X: Table, name: str = "X") -> Table:
     """A finite float64 array or CSR matrix with two dimensions."""
     columns = getattr(X, "columns", None)
@@ -73,6 +80,8 @@ def numbers(X: Table, name: str = "X") -> Table:
 def _column(values: Any, name: str, rows: int) -> Array:
     if values is None:
         raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
+    if isinstance(values, list | tuple) and any(value != value for value in values if isinstance(value, float)):
+        values = np.array(values, dtype=object)  # Among text, NumPy would turn NaN into the word.
     values = np.asarray(values)
     if values.ndim != 1:
         values = column_or_1d(values, warn=True, input_name=name)
@@ -102,6 +111,9 @@ def row_weights(sample_weight: Any, rows: int) -> Array:
     )
     if weights.min() < 0 or not weights.any():
         raise ValueError("sample_weight must not be negative, nor all zero.")
+    if weights.sum() < np.count_nonzero(weights) / 10:
+        total = f"sample_weight sums to {weights.sum():.3g}, and counts as that many rows"
+        warnings.warn(f"{total}, so the prior will dominate. Scale it to a mean of 1.", stacklevel=3)
     return weights
 
 
@@ -138,6 +150,13 @@ def score_table(scores: Any) -> Array:
     """Scores as (rows, columns), whether given as a vector or a table."""
     flat = not hasattr(scores, "columns") and np.ndim(scores) == 1
     return numbers(pd.Series(scores).to_frame("score") if flat else scores, "scores")
+
+
+def in_class_order(scores: Any, classes: Array) -> Any:
+    """Columns that are named after the classes are matched by name."""
+    by_name = {str(name): name for name in getattr(scores, "columns", ())}
+    names = [str(name) for name in classes]
+    return scores[[by_name[name] for name in names]] if sorted(by_name) == sorted(names) else scores
 
 
 def per_class_scores(scores: Array, n_classes: int) -> Array:

@@ -11,6 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 
 BINARY = "sonar heart breast ionosphere wdbc australian pima german spambase banana ring magic".split()  # noqa: SIM905
 MULTICLASS = ["vehicle", "segment", "letter"]
+LETTER_ROWS = 8000  # Of 20,000. All of them would double the length of the whole run.
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Options:
     def folds(self, name):
         """Five stratified folds. Of a set with over 3,000 rows, or in quick mode, only the first is run."""
         X, y = self.uci(name)
+        X, y = (X[:LETTER_ROWS], y[:LETTER_ROWS]) if name == "letter" else (X, y)
         splits = list(StratifiedKFold(5).split(X, y))[: 1 if self.quick or len(y) > 3000 else 5]
         return [(X[train], y[train], X[test], y[test]) for train, test in splits]
 

@@ -58,7 +58,7 @@ def coverage(options, inference="mh"):
 
     def row(name, make):
         cells = {"Problem": name}
-        for rows, repeats in ((100, 24), (500, 16), (3000, 8)):
+        for rows, repeats in ((100, 40), (500, 24), (3000, 12)):
             covered, width = np.mean([one(make, rows, seed) for seed in range(2 if options.quick else repeats)], 0)
             cells[f"{rows:,} rows"] = f"{covered:.1%} ({width:.2f})"
         return cells

@@ -44,7 +44,7 @@ def changs_experiment(options):
 
     def rows():
         for a in (1.0, 0.9, 0.8):
-            runs = [one(a, seed) for seed in range(2 if options.quick else 30)]
+            runs = [one(a, seed) for seed in range(2 if options.quick else 20)]
             for method in runs[0]:
                 first, second, error = np.mean([run[method] for run in runs], axis=0)
                 if a == 0.8 or method not in ("Exact posterior", "Ours, rate known"):

@@ -13,7 +13,7 @@ from bayes_svm import BayesianSVC
 from benchmarks.common import BINARY, MULTICLASS, curved_rows, geometric_mean, linear_rows, table, timed
 from benchmarks.peers import calibrated_svc, grid_searched_svc
 
-GP_ROWS = 1000  # Its time grows with the cube of the rows.
+GP_ROWS = 650  # Its time grows with the cube of the rows.
 
 
 def _gaussian_process(X, y):

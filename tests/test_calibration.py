@@ -19,6 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianSVC, Flip, Relabel, compare, datasets, models
+from bayes_svm.inference.metropolis import importance
 from bayes_svm.inference.sigmoid import sampler
 from bayes_svm.inference.sigmoid.binning import compress, locate
 from bayes_svm.inference.sigmoid.density import Sigmoid
@@ -60,7 +61,8 @@ def test_the_array_density_equals_pymcs(rng, classes, noise):
 def test_the_noisy_sigmoid_agrees_with_quadrature(rng, monkeypatch, route):
     scores, _, y = scored(rng, 150, Relabel(0.2))
     if route == "hamiltonian":
-        monkeypatch.setattr(sampler, "LEAST_EFFICIENCY", 2)
+        monkeypatch.setattr(sampler, "MIXTURE_SIZE", 0)
+        monkeypatch.setattr(sampler, "importance", lambda *logs: (importance(*logs)[0], 0.0))
     platt = BayesianPlatt(Relabel(prior=(2, 5)), inference="nuts" if route == "nuts" else "mh", random_state=rng)
     posterior = platt.fit(scores, y).idata_.posterior
     centre, scale = platt._calibration.sigmoid.frame

@@ -20,7 +20,7 @@ FIT = "fit data.csv --target label --out model.nc --seed 0 --kernel linear"
 def table(rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = logistic_rows(rng, 60, 2)
-    town = rng.choice(["Zürich", "São Paulo", "Besançon"], 60)
+    town = rng.choice(["Zürich", "São Paulo", "Tromsø"], 60)
     table = pd.DataFrame(
         {"dose": X[:, 0].round(2), "mass": X[:, 1].round(2), "town": town, "label": np.where(y, "ill", "well")}
     )
@@ -117,6 +117,8 @@ def test_empty_cells_and_unseen_categories_keep_their_rows(table, run):
         (lambda t: t.assign(label=range(60)), "--regression"),
         (lambda t: t.assign(label="ill"), "only one class"),
         (lambda t: t.assign(dose="1,234", mass=1), "ambiguous"),
+        (lambda t: t.assign(dose="48.137", mass="20,5"), "'48.137' is ambiguous"),
+        (lambda t: t.assign(label=["O"] + [0, 1] * 29 + [1]), "'O' in line 2"),
         (lambda t: t.drop(columns="label"), "no column 'label'"),
         (lambda t: t[:0], "no rows"),
     ],
@@ -124,6 +126,18 @@ def test_empty_cells_and_unseen_categories_keep_their_rows(table, run):
 def test_doubtful_files_are_refused_in_one_line(table, refused, change, message):
     change(table).to_csv("data.csv", index=False)
     assert message in refused(FIT)
+
+
+def test_labels_and_codes_come_back_as_given(table, run):
+    for names in (["007", "010"], ["AA", "Aa"]):
+        table.replace({"ill": names[0], "well": names[1]}).to_csv("data.csv", index=False)
+        run(FIT)
+        assert load("model.nc").classes_.tolist() == names
+
+
+def test_a_row_that_holds_the_targets_name_is_not_the_header(table, run):
+    table.replace({"ill": "label"}).rename(columns={"dose": ""}).to_csv("data.csv", index=False)
+    assert "rows: 60" in run(FIT).out
 
 
 def test_inputs_are_never_overwritten(table, run, refused, tmp_path):

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+from sklearn.svm import SVC
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianRegression, BayesianSVC, Relabel
 from bayes_svm.diagnostics import hdi
@@ -233,3 +235,29 @@ def test_separable_and_constant_scores(rng):
     assert flat[0, 1] == pytest.approx(0.3, abs=0.02)
     reversed_scores = BayesianPlatt(random_state=rng).fit(scores, rng.random(20_000) < expit(-scores))
     assert reversed_scores.predict_proba([2])[0, 1] == pytest.approx(expit(-2), abs=0.02)
+
+
+@pytest.mark.parametrize("levels", [20, 60])
+def test_recurring_discrete_rows_are_learnt(rng, levels):
+    level = np.repeat(np.arange(levels), 20)
+    svc = BayesianSVC(inference="ep", random_state=rng).fit(np.eye(levels)[level], level % 2)
+    assert log_loss(np.arange(levels) % 2, svc.predict_proba(np.eye(levels))) < 0.05
+
+
+def test_score_columns_are_matched_by_name(rng):
+    y = rng.integers(3, size=200)
+    scores = pd.DataFrame(3 * np.eye(3)[y] + rng.standard_normal((200, 3)), columns=["low", "medium", "high"])
+    platt = BayesianPlatt(random_state=rng).fit(scores, scores.columns[y])
+    assert platt.score(scores[["high", "low", "medium"]], scores.columns[y]) > 0.9
+
+
+def test_what_would_silently_mislead_is_refused(rng):
+    X, y = logistic_rows(rng, 30)
+    with pytest.raises(ValueError, match="leak"):
+        BayesianSVC(feature_map=SelectKBest(k=1)).fit(X, y)
+    with pytest.raises(ValueError, match="ovr"):
+        BayesianCalibratedClassifier(SVC(decision_function_shape="ovo")).fit(X, np.arange(30) % 3)
+    with pytest.raises(ValueError, match="missing label"):
+        BayesianSVC().fit(X, ["a", "b", np.nan] * 10)
+    with pytest.warns(UserWarning, match="sums to 1"):
+        BayesianRegression().fit(X, y, np.full(30, 1 / 30))

@@ -57,7 +57,7 @@ def answers(model, X):
         (BayesianSVC(noise=Relabel()), 2),
         (BayesianSVC("linear", feature_map=phi2, class_weight={"no": 2}), 2),
         (BayesianSVC("poly", inference="ep", noise=Flip([0.1, 0.0, 0.2])), 3),
-        (BayesianPlatt(Flip(per_class=True)), 3),
+        (BayesianPlatt(Flip(0.1)), 3),
         (BayesianRegression(), 2),
     ],
 )
@@ -109,6 +109,14 @@ def test_the_users_code_is_passed_again(rng, path, model, argument, attribute):
         with pytest.raises(ValueError, match=f"load.path, {argument}="):
             load(path, **{argument: wrong})
     np.testing.assert_array_equal(answers(load(path, **{argument: getattr(model, attribute)}), X), answers(model, X))
+
+
+def test_other_code_of_the_same_name_is_refused(rng, path):
+    X, y = labelled(rng)
+    BayesianSVC("linear", feature_map=lambda X: X**2).fit(X.set_axis(pd.interval_range(0, 60)), y).save(path)
+    assert len(load(path, feature_map=lambda X: X * X).predict(X)) == 60
+    with pytest.raises(ValueError, match="predicts differently"):
+        load(path, feature_map=lambda X: X**3)
 
 
 def test_bad_files_get_clear_errors(rng, path):

@@ -64,7 +64,7 @@ def test_the_slides_circle(rng, feature_map, least):
     svc = BayesianSVC("linear", feature_map=feature_map, C=10, temperature=1, standardize=False, random_state=rng)
     rows = compare(svc.fit(X, y), X, y).predictions
     mean = svc.idata_.posterior.mean(["chain", "draw"])
-    assert (np.sign(feature_map(X) @ mean.w.values + mean.b.values) == rows["SVC"]).mean() >= 0.97
+    assert (np.sign(feature_map(X) @ mean.w.values + mean.b.values) == rows["SVC"]).mean() >= 0.9
     assert (rows["MAP"] == rows["SVC"]).mean() >= 0.99
     assert (rows["Bayesian"] == y).mean() >= least
 

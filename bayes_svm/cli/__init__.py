@@ -31,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (fit, predict, calibrate):
         command.add_argument("data", type=Path, help="a CSV file with a header")
         command.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , if the file cannot show it")
+        command.add_argument("--encoding", metavar="NAME", help="such as cp1250 (default: detected)")
     for command in (fit, calibrate):
         command.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
         command.add_argument("--out", required=True, type=Path, metavar="MODEL.nc", help="where to save the model")
@@ -44,7 +45,13 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--regression", action="store_true", help="the target is a number")
     fit.add_argument("--ignore", help="columns to leave out", **columns)  # type: ignore[arg-type]
     fit.add_argument("--categorical", help="columns to read as categories", **columns)  # type: ignore[arg-type]
-    calibrate.add_argument("--score", nargs="+", default=["score"], metavar="COLUMN", help="one, or one a class")
+    calibrate.add_argument(
+        "--score",
+        nargs="+",
+        default=["score"],
+        metavar="COLUMN",
+        help="one, or one for each class, named after it or in sorted order",
+    )
     calibrate.add_argument("--score-type", choices=["margin", "probability"], help="default: told from their range")
     predict.add_argument("--out", type=Path, metavar="FILE.csv", help="default: standard output")
     predict.add_argument("--prob", type=float, default=0.95, help="the intervals' mass (default: 0.95)")
@@ -67,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             getattr(commands, arguments.command)(arguments)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, LookupError, OSError, MemoryError) as error:
         print("bayes-svm: error:", *str(error).split(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -24,15 +24,19 @@ def fit(arguments: Namespace) -> None:
     noise = _noise(arguments)
     if arguments.regression and (noise or arguments.kernel not in (None, "linear")):
         raise ValueError("--regression is linear, and takes neither --kernel nor --noise.")
-    table = read_table(arguments.data, [arguments.target], arguments.decimal)
+    table = read_table(arguments.data, [arguments.target], arguments.decimal, arguments.encoding)
     target = find_column(table, arguments.target)
     features = table.drop(columns=[target.name, *(find_column(table, name).name for name in arguments.ignore)])
-    encoder = Encoder.fit(features, arguments.categorical)
+    categorical = {str(find_column(table, name).name) for name in arguments.categorical}
+    encoder = Encoder.fit(features, categorical & set(features))
     model: Any
     if arguments.regression:
         model, y = bayes_svm.BayesianRegression(**options), read_numbers(target, allow_empty=False)
     else:
-        model, y = bayes_svm.BayesianSVC(arguments.kernel or "rbf", noise=noise, **options), read_labels(target)
+        model, y = (
+            bayes_svm.BayesianSVC(arguments.kernel or "rbf", noise=noise, **options),
+            read_labels(target, target.name in categorical),
+        )
         if y.dtype.kind in "if" and y.nunique() > max(len(y) / 5, 10):
             raise ValueError(f"Column {target.name!r} has {y.nunique()} different numbers. Pass --regression.")
     _fit_and_save(model, encoder, features, y, arguments)
@@ -40,7 +44,7 @@ def fit(arguments: Namespace) -> None:
 
 def calibrate(arguments: Namespace) -> None:
     _check_outputs([arguments.data], arguments.out, arguments.report)
-    table = read_table(arguments.data, [arguments.target, *arguments.score], arguments.decimal)
+    table = read_table(arguments.data, [arguments.target, *arguments.score], arguments.decimal, arguments.encoding)
     encoder = Encoder([NumberColumn(name, None) for name in arguments.score])
     scores = encoder.transform(table).to_numpy()
     score_type = arguments.score_type or ("probability" if -1e-3 <= scores.min() <= scores.max() <= 1.001 else "margin")
@@ -48,7 +52,10 @@ def calibrate(arguments: Namespace) -> None:
     model = bayes_svm.BayesianPlatt(
         _noise(arguments), score_type, inference=arguments.sampler, random_state=arguments.seed
     )
-    _fit_and_save(model, encoder, table, read_labels(find_column(table, arguments.target)), arguments)
+    y = read_labels(find_column(table, arguments.target))
+    if len(arguments.score) > 1 and set(arguments.score) != set(y.astype(str)):
+        log.warning("The score columns are taken to be for the classes %s, in that order.", sorted(y.unique().tolist()))
+    _fit_and_save(model, encoder, table, y, arguments)
 
 
 def predict(arguments: Namespace) -> None:
@@ -60,7 +67,9 @@ def predict(arguments: Namespace) -> None:
         encoder = Encoder([NumberColumn(name, None) for name in model.feature_names_in_])
     else:
         raise ValueError(f"{arguments.model} was fitted without column names, so columns cannot be matched.")
-    X = encoder.transform(read_table(arguments.data, [column.name for column in encoder.columns], arguments.decimal))
+    X = encoder.transform(
+        read_table(arguments.data, [column.name for column in encoder.columns], arguments.decimal, arguments.encoding)
+    )
     if isinstance(model, bayes_svm.BayesianRegression):
         columns = {"prediction": model.predict(X)}
         for prefix, of in (("", "observation"), ("mean_", "mean")):

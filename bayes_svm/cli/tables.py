@@ -17,13 +17,15 @@ from bayes_svm.features.encoding import key
 log = logging.getLogger("bayes_svm")
 
 LARGEST_FILE = 2**30
+# Other Latin code pages cannot be told from cp1252 by a few place names, so they need --encoding.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
 _NUMBER = (
     r"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' \xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
 )
 NUMBER = {mark: _NUMBER.format(mark=mark, group=group).replace(r"\u202f", "\u202f") for mark, group in (".,", ",.")}
 
 
-def read_table(path: Path, wanted: Sequence[str], decimal: str | None) -> pd.DataFrame:
+def read_table(path: Path, wanted: Sequence[str], decimal: str | None, encoding: str | None = None) -> pd.DataFrame:
     """Cells as text, indexed by line number, with numbers rewritten in plain form.
 
     The header is the first row with the most of the `wanted` names, so titles above it do no harm.
@@ -31,7 +33,12 @@ def read_table(path: Path, wanted: Sequence[str], decimal: str | None) -> pd.Dat
     if path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{path} is over the limit of 1 GiB. Use the Python interface.")
     raw = path.read_bytes()
-    text = raw.decode(chardet.detect(raw, max_bytes=len(raw) or 1)["encoding"] or "utf-8")
+    encoding = (
+        encoding or chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=ENCODINGS)["encoding"] or "utf-8"
+    )
+    text = raw.decode(encoding)
+    if not text.isascii():
+        log.info("%s is read as %s.", path, encoding)
     if "\0" in text:
         raise ValueError(f"{path} holds NUL characters, so it is not a text file. Save it as CSV.")
     lines = io.StringIO(text, newline=None).readlines()
@@ -53,7 +60,8 @@ def _below_header(path: Path, rows: dict[int, list[str]], wanted: Sequence[str])
     names = {key(name) for name in wanted}
     top = list(filled)[:50]
     found = {line: len(names & set(map(key, filled[line]))) for line in top}
-    start = max(top, key=lambda line: (found[line], found[line] and sum(map(bool, filled[line]))))
+    width = sum(map(bool, filled[top[-1]]))
+    start = max(top, key=lambda line: (found[line], 2 * sum(map(bool, filled[line])) > width))
     if not found[start]:
         raise ValueError(f"{path} has no column {wanted[0]!r}. It begins {filled[top[0]][:30]}.")
     header = [name.strip() for name in filled[start]]
@@ -69,7 +77,7 @@ def _below_header(path: Path, rows: dict[int, list[str]], wanted: Sequence[str])
             raise ValueError(f"{path}, line {line}: the header is repeated. Delete that line.")
     if not body:
         raise ValueError(f"{path} has no rows below its header.")
-    if skipped := sum(line < max(body) for line in rows) - len(body):
+    if skipped := sum(line <= max(body) or bool(row) for line, row in rows.items()) - 1 - len(body):
         log.warning("%s: passed over %d line(s) that are empty or above the header.", path, skipped)
     table = pd.DataFrame([row[: len(header)] for row in body.values()], pd.Index(list(body), name="line"), dtype=str)
     table.columns = [name or f"unnamed {j + 1}" for j, name in enumerate(header)]
@@ -86,8 +94,14 @@ def _with_plain_numbers(table: pd.DataFrame, decimal: str | None, delimiter: str
     elsewhere = set().union(*(shown[name] for name in numeric))
     for name in numeric:
         marks = {decimal} if decimal else shown[name] or elsewhere
-        doubtful = fits["."][name] & fits[","][name] & table[name].str.contains("[.,]" if delimiter == ";" else ",")
-        if len(marks) != 1 and doubtful.any():
+        # "1.234" is taken for a fraction unless something hints otherwise, and never for 1234 on a hint alone.
+        hinted = not decimal and not shown[name] and ("," in marks or (delimiter == ";" and not marks))
+        either = fits["."][name] & fits[","][name]
+        doubtful = either & (
+            (table[name].str.contains(",") & (len(marks) != 1))
+            | (table[name].str.contains(r"\.") & (hinted or len(shown[name]) > 1 and not decimal))
+        )
+        if doubtful.any():
             line = doubtful.idxmax()
             raise ValueError(f"Column {name!r}, line {line}: {table[name][line]!r} is ambiguous. Pass --decimal.")
         mark = max(marks or {"."}, key=lambda mark: fits[mark][name].sum())

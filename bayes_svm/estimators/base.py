@@ -68,7 +68,7 @@ class BayesianEstimator(BaseEstimator):
         """Forget any earlier fit, so that a failed one cannot leave a mixture of two."""
         check_choice(methods, inference=self.inference)
         plan = Plan.checked(self.draws, self.chains, self.tune, self.random_state)
-        for name in ("_trace", "encoder_"):
+        for name in ("_trace", "encoder_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         return plan
 

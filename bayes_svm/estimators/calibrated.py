@@ -18,7 +18,7 @@ from bayes_svm.estimators.scores import ScoreReader
 from bayes_svm.inference.sigmoid.density import Sigmoid
 from bayes_svm.noise import Noise, channel_for
 from bayes_svm.runtime import job_map, running
-from bayes_svm.validation import encode_labels, row_index, row_mask, row_weights, score_table
+from bayes_svm.validation import encode_labels, probe_rows, row_index, row_mask, row_weights, score_table
 
 
 class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
@@ -62,6 +62,8 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
         weights = row_weights(sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)).copy()
         self.classes_, labels = encode_labels(y, weights)
         checked = row_mask(verified, "verified", len(labels))
+        self._check_estimator()
+        self._probe = probe_rows(X)
         channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
         with running(self.n_jobs, self.progress):
             if isinstance(self.estimator, FrozenEstimator):
@@ -91,6 +93,15 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
             sigmoid = Sigmoid.build(scores, labels[kept], weights[kept], checked[kept], self.noise, True)
             self._end_fit(self._calibrate(sigmoid, plan)[0])
         return self
+
+    def _check_estimator(self) -> None:
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        settings = (self.estimator.estimator if frozen else self.estimator).get_params()
+        shapes = [value for name, value in settings.items() if name.endswith("decision_function_shape")]
+        if "ovo" in shapes and len(self.classes_) > 2:
+            raise ValueError('estimator must score each class, so it needs decision_function_shape="ovr".')
+        if get_tags(self.estimator).input_tags.pairwise and not frozen:
+            raise ValueError("estimator takes a precomputed kernel, which cannot be split. Give it a callable one.")
 
     def _splits(self, X: Table, labels: Array, weights: Array, groups: Any, seed: int) -> list[tuple[Array, Array]]:
         splitter, counts = self.cv, np.bincount(labels[weights > 0])

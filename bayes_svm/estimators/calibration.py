@@ -13,7 +13,7 @@ from bayes_svm.inference.chains import Draws, Plan
 from bayes_svm.inference.sigmoid.density import Sigmoid
 from bayes_svm.inference.sigmoid.sampler import sample_sigmoid
 from bayes_svm.noise import Noise
-from bayes_svm.priors import platt_parameters
+from bayes_svm.priors import platt_parameters, slope_prior
 from bayes_svm.runtime import thread_map
 
 if TYPE_CHECKING:
@@ -137,6 +137,11 @@ class Calibration:
             sigmoid, lambda part: sign * (logsumexp(sign * part.log_likelihoods(theta), axis=0) - np.log(len(theta)))
         )
 
+    def describe_prior(self) -> str:
+        centre, sd = slope_prior(self.sigmoid.increasing, bool(self.sigmoid.channel))
+        link = "log" if self.sigmoid.increasing else "asinh"
+        return f"{link}(slope) ~ Normal({centre:g}, {sd:g}) on standardised scores"
+
     def notes(self) -> list[str]:
         channel = self.sigmoid.channel
         if channel is None:
@@ -144,6 +149,9 @@ class Calibration:
         rates = self.sigmoid.unpack(self.theta)[2]
         if not channel.n_free:
             shares = np.bincount(self.sigmoid.labels, self.sigmoid.weights) / self.sigmoid.weights.sum()
+            least = channel.transition(rates[0]).min(axis=0)
+            if (shares < least - 4 * np.sqrt(least / self.sigmoid.weights.sum())).any():
+                return ["The given noise rate is too high for these labels: it alone would make a class commoner."]
             return [f"At the given noise rate, {channel.wrong_share(rates[:1], shares)[0]:.1%} of labels are wrong."]
         low, high = hdi(rates.mean(axis=1), 0.95)
         if high < 0.03:

@@ -190,6 +190,7 @@ class SigmoidClassifier(ClassifierMixin, BayesianEstimator):
             "classes": listed + (f" and {len(names) - 8} more" if len(names) > 8 else ""),
             "positive class": names[1] if len(names) == 2 else "each against the rest",
             "label noise": self.noise or "none assumed",
+            "sigmoid prior": self._calibration.describe_prior(),
             "inference": f"{self._trace.attrs['inference']}, {len(self._calibration.theta)} draws",
         }
 

@@ -52,8 +52,13 @@ def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimat
         loaded = object.__new__({kind.__name__: kind for kind in _ESTIMATORS}[manifest["estimator"]])
         loaded.__dict__.update(reader.decode(manifest["state"]))
         loaded._trace.tree = tree.drop_nodes(storage.GROUP)
+        probe = reader.decode(manifest["probe"])
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its manifest does not describe a model ({error!r}).") from error
+    if probe is not None:
+        loaded._probe, expected = probe
+        if not np.allclose(loaded.predict_proba(loaded._probe), expected, atol=1e-5):
+            raise ValueError("The code passed to load predicts differently from the code this model was fitted with.")
     return loaded
 
 
@@ -72,13 +77,18 @@ class _Reader:
                 return {self.decode(key): self.decode(item) for key, item in pairs}
             case {"array": [name, order]}:
                 return np.asarray(self.tree[name].values, order=order)
-            case {"items": [dtype, items]}:
-                return np.fromiter(map(self.decode, items), dtype, len(items))
+            case {"items": [dtype, shape, items]}:
+                return np.fromiter(map(self.decode, items), dtype, len(items)).reshape(shape)
             case {"csr": parts}:
                 *arrays, shape = self.decode(parts)
                 matrix = sparse.csr_array(tuple(arrays), shape)
                 matrix.check_format()
                 return matrix
+            case {"frame": parts}:
+                names, columns = self.decode(parts)
+                return pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
+            case {"series": values}:
+                return pd.Series(self.decode(values))
             case {"index": parts}:
                 levels = [pd.Index(x, name=name).astype(dtype) for name, dtype, x in self.decode(parts)]
                 return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)

@@ -2,20 +2,32 @@
 
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
+
 from bayes_svm.arrays import Array, Seed, Table
 from bayes_svm.estimators.classifier import Origin, SigmoidClassifier
 from bayes_svm.estimators.scores import ScoreReader
 from bayes_svm.inference.sigmoid.density import Sigmoid
 from bayes_svm.noise import Noise
 from bayes_svm.runtime import running
-from bayes_svm.validation import check_choice, encode_labels, row_index, row_mask, row_weights, score_table
+from bayes_svm.validation import (
+    check_choice,
+    encode_labels,
+    in_class_order,
+    row_index,
+    row_mask,
+    row_weights,
+    score_table,
+)
 
 
 class BayesianPlatt(SigmoidClassifier):
     """P(class 1 | f) = 1 / (1 + exp(A·f + B)), with a posterior for A and B and optional label noise.
 
     The scores must come from rows that the classifier was not trained on. They have shape (rows,) for two
-    classes, or (rows, classes) in sorted class order. `score_type` is "margin" for any real score, or
+    classes, or (rows, classes) with columns named after the classes or in their sorted order.
+    `score_type` is "margin" for any real score, or
     "probability". The other parameters are those of `BayesianSVC`; `inference` is "mh" or "nuts".
     """
 
@@ -45,6 +57,9 @@ class BayesianPlatt(SigmoidClassifier):
         weights = row_weights(sample_weight, len(table))
         self.classes_, labels = encode_labels(y, weights)
         checked, kept = row_mask(verified, "verified", len(table)), slice(None) if weights.all() else weights > 0
+        if isinstance(X, pd.DataFrame) and table.shape[1] > 1:
+            X = in_class_order(X, self.classes_)
+            table, self.feature_names_in_ = score_table(X), np.array(X.columns, dtype=object)
         self._reader = ScoreReader.fit(table[kept], len(self.classes_), self.score_type == "probability")
         self._origin = Origin.of_weighted(weights.copy(), row_index(X, y))
         with running(self.n_jobs, self.progress):
@@ -54,8 +69,12 @@ class BayesianPlatt(SigmoidClassifier):
         return self
 
     def _inputs(self, X: Table) -> Array:
-        table = score_table(self._encoded(X))
-        return self._reader(table)
+        X = self._encoded(X)
+        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+            if set(X.columns) != set(self.feature_names_in_):
+                raise ValueError(f"scores must have the columns {self.feature_names_in_.tolist()}.")
+            X = X[self.feature_names_in_]
+        return self._reader(score_table(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """A fitted estimator as JSON and arrays. `loading` reads it back."""
 
 import dataclasses
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,12 +38,15 @@ def save(estimator: Any, idata: xr.DataTree, path: PathLike) -> None:
         for name, values in getattr(state["_trace"], group).items():
             if group in idata and name in idata[group] and idata[group][name].values is values:
                 writer.known[id(values)] = {"array": [f"{group}/{name}", "C"]}
-    manifest = {"estimator": type(estimator).__name__, "state": writer.encode(state)}
+    probe = state.pop("_probe", None)
+    manifest: dict[str, Any] = {"estimator": type(estimator).__name__, "state": writer.encode(state), "probe": None}
+    if probe is not None:
+        with suppress(TypeError):  # Rows of arbitrary objects cannot be stored; the code's name is then the check.
+            manifest["probe"] = writer.encode((probe, estimator.predict_proba(probe)))
     storage.write(path, idata, manifest, writer.arrays)
 
 
 def code_name(code: Any) -> str:
-    code = code.estimator if type(code).__name__ == "FrozenEstimator" else code
     return getattr(code, "__name__", type(code).__name__)
 
 
@@ -72,9 +76,13 @@ class _Writer:
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
         if sparse.issparse(value):
             return {"csr": self.encode((value.data, value.indices, value.indptr, value.shape))}
+        if isinstance(value, pd.DataFrame):
+            return {"frame": self.encode((value.columns, [pd.Index(column) for _, column in value.items()]))}
+        if isinstance(value, pd.Series):
+            return {"series": self.encode(pd.Index(value))}
         if isinstance(value, pd.Index):
             levels = [value.get_level_values(level) for level in range(value.nlevels)]
-            return {"index": self.encode([(level.name, str(level.dtype), _plain(level)) for level in levels])}
+            return {"index": self.encode([(level.name, _dtype_name(level), _plain(level)) for level in levels])}
         if dataclasses.is_dataclass(value) and type(value).__module__.startswith("bayes_svm."):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return {"object": [type(value).__name__, len(self.alive), self.encode(fields)]}
@@ -84,11 +92,15 @@ class _Writer:
         if value.dtype.kind not in "biuf":
             items = value.view(np.int64) if value.dtype.kind in "mM" else value
             items = items.astype(str) if value.dtype.kind == "S" else items
-            return {"items": [value.dtype.str, [self.encode(item) for item in items.tolist()]]}
+            return {"items": [value.dtype.str, value.shape, [self.encode(item) for item in items.ravel().tolist()]]}
         name = f"a{len(self.arrays)}"
         self.arrays[name] = value
         # The memory order decides how products round, and predictions must match to the last bit.
         return {"array": [f"{storage.GROUP}/{name}", "F" if np.isfortran(value) else "C"]}
+
+
+def _dtype_name(level: pd.Index) -> str:
+    return "str" if isinstance(level, pd.IntervalIndex) else str(level.dtype)
 
 
 def _plain(level: pd.Index) -> Array:

@@ -33,6 +33,7 @@ from bayes_svm.validation import (
     column_names,
     encode_labels,
     numbers,
+    probe_rows,
     row_index,
     row_mask,
     row_weights,
@@ -141,12 +142,13 @@ class BayesianSVC(SigmoidClassifier):
         return Search(rows, kernel, tune_gamma, *given), scaler, names
 
     def _read_training(self, X: Table, y: Table, sample_weight: Any, verified: Any) -> tuple[Rows, list[str]]:
-        self.feature_map_ = fit_map(self.feature_map, X, y)
+        self.feature_map_ = fit_map(self.feature_map, X)
         mapped = X if self.feature_map_ is None else apply_map(self.feature_map_, X)
         features = self._numbers(mapped)
         count, width = features.shape
         names = column_names(X, width) if self.feature_map_ is None else mapped_names(self.feature_map_, mapped)
         validate_data(self, X, skip_check_array=True)
+        self._probe = probe_rows(X) if self.feature_map_ is not None or callable(self.kernel) else None
         if sparse.issparse(features) and (count * width < DENSE_FLOATS or width <= 100):
             features = features.toarray()
         weights = row_weights(sample_weight, count)

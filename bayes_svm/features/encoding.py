@@ -17,8 +17,14 @@ WITH_UNIT = r"[-+(]?\s*[$€£¥]\s*-?[\d.,]+\)?|[-+]?[\d.,]+\s*[%$€£¥]|\([\
 
 
 def key(name: object) -> str:
-    """Names and categories match whatever their case and spacing."""
+    """Names match whatever their case and spacing."""
     return " ".join(str(name).split()).casefold()
+
+
+def _category_key(text: str) -> str:
+    """As `key`, but 1.0 is 1, and case tells short codes apart, such as the genotypes AA, Aa and aa."""
+    text = re.sub(r"^(-?\d+)\.0*$", r"\1", text)
+    return text if len(text) <= 2 and key(text) not in ("no", "ok", "y", "n", "m", "f", "t") else key(text)
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -49,19 +55,24 @@ def read_numbers(cells: pd.Series, allow_empty: bool, hint: str = "") -> pd.Seri
     return values
 
 
-def read_labels(cells: pd.Series) -> pd.Series:
-    """Class labels: whole numbers if they all are, and otherwise text in its commonest spelling."""
-    if (empty := cells.str.casefold().isin(("", "?", "nan", "#n/a", "n/a", "na", "null"))).any():
+def read_labels(cells: pd.Series, literal: bool = False) -> pd.Series:
+    """Class labels: numbers if they all are, and otherwise text in its commonest spelling."""
+    if (empty := cells.str.casefold().isin(("",) if literal else ("", "?", "nan", "#n/a", "n/a", "na", "null"))).any():
         raise ValueError(f"Column {cells.name!r} lacks a label: {_where(cells, empty)}. Fill or delete that row.")
-    values = _parse(cells)
-    if values.notna().all():
+    if literal:
+        return cells
+    if _parse(cells).notna().mean() > 0.9 and not cells.str.match(r"0\d").any():
+        values = read_numbers(cells, allow_empty=False, hint=f" Mend it, or pass --categorical {cells.name!r}.")
         return values.astype(int) if (values % 1 == 0).all() and values.abs().max() < 2**53 else values
-    return cells.map(key).map({key(level): level for level in _levels(cells)})
+    return cells.map(_category_key).map({_category_key(level): level for level in _levels(cells)})
 
 
 def _levels(cells: pd.Series) -> list[str]:
     spellings = cells.value_counts().sort_index().sort_values(kind="stable").index
-    return [spelling for _, spelling in sorted({key(text): text for text in spellings}.items())]
+    levels = {_category_key(text): text for text in spellings}
+    if merged := [text for text in spellings if levels[_category_key(text)] != text]:
+        log.warning("Column %r: %r is read as %r.", cells.name, merged[0], levels[_category_key(merged[0])])
+    return [levels[name] for name in sorted(levels)]
 
 
 @dataclass(frozen=True)
@@ -88,10 +99,10 @@ class TextColumn:
     levels: list[str]
 
     def encode(self, cells: pd.Series) -> dict[str, pd.Series]:
-        keys = cells.map(key)
-        if (unseen := ~keys.isin([key(level) for level in self.levels])).any():
+        keys = cells.map(_category_key)
+        if (unseen := ~keys.isin([_category_key(level) for level in self.levels])).any():
             log.warning("Column %r: %d unseen value(s), such as %s.", self.name, unseen.sum(), _where(cells, unseen))
-        return {f"{self.name}={level}": keys == key(level) for level in self.levels}
+        return {f"{self.name}={level}": keys == _category_key(level) for level in self.levels}
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,16 @@ def phi2(X: Table) -> Array:
 SHIPPED = {"phi1": phi1, "phi2": phi2}
 
 
-def fit_map(feature_map: Any, X: Table, y: Table) -> Any:
+def fit_map(feature_map: Any, X: Table) -> Any:
     """A fitted copy of a transformer, or the callable itself."""
     if hasattr(feature_map, "fit") and hasattr(feature_map, "transform"):
-        return clone(feature_map, safe=False).fit(X, y)
+        try:
+            return clone(feature_map, safe=False).fit(X, None)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"feature_map could not be fitted to X alone ({error}). It is not shown y, which would leak into "
+                "the leave-one-out scores: put a supervised step in a pipeline inside BayesianCalibratedClassifier."
+            ) from error
     if feature_map is not None and not callable(feature_map):
         raise ValueError(f"feature_map must be a callable or a transformer, got {feature_map!r}.")
     return feature_map

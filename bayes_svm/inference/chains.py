@@ -48,6 +48,8 @@ class Plan:
     def checked(cls, draws: int, chains: int, tune: int | None, random_state: Seed) -> "Plan":
         check_count(1, draws=draws, chains=chains)
         check_count(0, tune=tune or 0)
+        if isinstance(random_state, int):
+            check_count(0, random_state=random_state)
         # A new generator, since the user's may be unable to spawn.
         return cls(draws, chains, tune, np.random.default_rng(np.random.default_rng(random_state).integers(2**63)))
 

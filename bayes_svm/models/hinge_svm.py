@@ -54,7 +54,7 @@ def svm(
     """
     check_positive(C=C, intercept_scale=intercept_scale, temperature=temperature)
     overrides = Overrides(priors, "w", "b")
-    fitted = fit_map(feature_map, X, y)
+    fitted = fit_map(feature_map, X)
     mapped = X if fitted is None else apply_map(fitted, X)
     features = dense(numbers(mapped, "X" if fitted is None else "feature_map(X)"))
     names = column_names(X, features.shape[1]) if fitted is None else mapped_names(fitted, mapped)

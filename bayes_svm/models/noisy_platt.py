@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from bayes_svm.arrays import Array, Table
 from bayes_svm.noise import Noise, channel_for
 from bayes_svm.priors import OFFSET_SD, offset_unit, platt_parameters, score_frame, slope_from, slope_prior
-from bayes_svm.validation import encode_labels, per_class_scores, row_mask, row_weights, score_table
+from bayes_svm.validation import encode_labels, in_class_order, per_class_scores, row_mask, row_weights, score_table
 
 
 def platt(
@@ -31,7 +31,7 @@ def platt(
     table = score_table(scores)
     weights = row_weights(sample_weight, len(table))
     classes, labels = encode_labels(y, weights)
-    table, binary = per_class_scores(table, len(classes)), len(classes) == 2
+    table, binary = per_class_scores(score_table(in_class_order(scores, classes)), len(classes)), len(classes) == 2
     frame, channel = score_frame(table, labels, weights), channel_for(noise, labels, weights)
 
     with pm.Model(coords={"row": np.arange(len(labels)), "class": [str(name) for name in classes]}) as model:

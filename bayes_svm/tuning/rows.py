@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
-from bayes_svm.arrays import Array, Table, row_blocks
+from bayes_svm.arrays import Array, Table, dense, row_blocks
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,26 @@ def merge_rows(X: Table, labels: Array, weights: Array, verified: Array, class_w
     place[order] = np.cumsum(first) - 1
     kept = order[first]
     merged = np.add.reduceat(weights[order], np.flatnonzero(first))
-    # Copies of a row would vouch for each other, so they are left out together. Not so where the same values
-    # carry another label, or hold much of the data: those are separate observations of discrete columns.
-    values = keys[first] >> low_bits
-    contested = np.r_[False, values[1:] == values[:-1]]
-    contested[:-1] |= contested[1:].copy()
-    observation = np.where(contested, 1.0, max(1.0, 0.02 * merged.sum()))
     Z = X[kept] if sparse.issparse(X) else X.take(kept, axis=0)
+    # Copies of a row would vouch for each other, so they are left out together. Not so where the same values
+    # carry another label, hold much of the data or are bound to recur: those are separate observations.
+    values = keys[first] >> low_bits
+    separate = np.r_[False, values[1:] == values[:-1]]
+    separate[:-1] |= separate[1:].copy()
+    separate |= merged.max() > 1 and _bound_to_recur(Z)
+    observation = np.where(separate, 1.0, max(1.0, 0.02 * merged.sum()))
     return Rows(Z, labels[kept], merged, np.minimum(observation / merged, 1), verified[kept], class_weights), place
+
+
+def _bound_to_recur(distinct: Table) -> bool:
+    """Whether the columns are discrete, and the rows already fill much of the space that they span."""
+    head, entropy = distinct[:2048], 0.0
+    for j in range(head.shape[1]):
+        counts = np.unique(dense(head[:, [j]]), return_counts=True)[1]
+        entropy += entr(counts / counts.sum()).sum()
+        if len(counts) > 50 or entropy > np.log(distinct.shape[0]) + 3:
+            return False
+    return True
 
 
 def _hash_rows(X: Table) -> Array:

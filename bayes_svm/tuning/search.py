@@ -15,6 +15,7 @@ from scipy.special import entr
 from bayes_svm.arrays import Array
 from bayes_svm.features.basis import Basis, expand, linear_basis
 from bayes_svm.features.kernels import Kernel
+from bayes_svm.features.scaling import Scaler
 from bayes_svm.noise import Noise
 from bayes_svm.runtime import job_map
 from bayes_svm.tuning.relevance import column_relevance, landmark_order
@@ -258,4 +259,4 @@ class Search:
         head = self.rows.Z[:FIRST_ROWS]
         if sparse.issparse(head):
             return np.ones(head.shape[1])
-        return np.minimum(variances := head.var(axis=0), 100 * np.quantile(variances, 0.75) or np.inf) + 1e-150
+        return Scaler.fit(head, np.ones(len(head))).scale ** 2 * (np.ptp(head, axis=0) > 0) + 1e-150

@@ -52,7 +52,3 @@ class Hinge:
         """Each margin's variance when θ has covariance root·rootᵀ."""
         blocks = row_blocks(*self.design.shape)
         return np.concatenate(thread_map(lambda block: squared_norms(self.design[block] @ root), blocks))
-
-
-def with_intercept(features: Array) -> Array:
-    return np.column_stack([features, np.ones(len(features))])
