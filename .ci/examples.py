@@ -1,4 +1,4 @@
-"""Run every notebook, and every Python example in the README and docs/. `--store` keeps the notebooks' outputs."""
+"""Run every notebook, and every example in the README and docs/. `--store` keeps the notebooks' outputs."""
 
 import contextlib
 import re
@@ -10,7 +10,10 @@ from pathlib import Path
 import matplotlib
 import nbformat
 from nbclient import NotebookClient
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
+
+from bayes_svm.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 matplotlib.use("Agg")
@@ -28,3 +31,12 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         print(path.name, flush=True)
         # A page's examples build on each other.
         exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", path.read_text())), {})
+
+    print("command lines", flush=True)
+    table = load_breast_cancer(as_frame=True).frame.rename(columns={"target": "label", "mean radius": "score"})
+    for name in ("data.csv", "new.csv", "scores.csv"):
+        table.to_csv(name, index=False)
+    for line in re.findall(r"(?m)^bayes-svm (.*)", (ROOT / "docs" / "command-line.md").read_text()):
+        with Path("stdout").open("w") as output, contextlib.redirect_stdout(output):
+            if main(line.split()):
+                sys.exit(f"bayes-svm {line} failed.")
