@@ -11,7 +11,7 @@ from benchmarks.common import Options
 
 SECTIONS = {
     "sampling": ["hinge", "other_models", "user_models"],
-    "scale": ["large", "large_rbf", "prediction", "awkward"],
+    "scale": ["large", "large_rbf", "million_rbf", "prediction", "awkward"],
     "processes": ["start_up", "other_entry_points", "dask_cluster"],
     "quality": ["quality", "quality_elsewhere"],
     "coverage": ["coverage", "rate_coverage"],

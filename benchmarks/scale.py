@@ -91,33 +91,31 @@ def large(options):
 
 
 def large_rbf(options):
-    def rows():
-        sizes = (2000, 20_000) if options.quick else (20_000, 100_000, 1_000_000)
-        data = _held_out(*curved_rows(sizes[0] + 20_000, seed=options.seed), 20_000)
-        yield _fits(f"RBF, {sizes[0]:,} × 20", SVC().fit, "untuned calibrated SVC", calibrated_svc, *data) | {
-            "Memory": ""
-        }
-        if not options.quick:
-            magic = options.folds("magic")[0]
-            yield _fits("RBF, magic (15,216 × 10)", SVC().fit, "untuned calibrated SVC", calibrated_svc, *magic) | {
-                "Memory": ""
-            }
-        for count in sizes[1:]:
-            data, ours, peaks = _held_out(*curved_rows(count + 20_000, seed=options.seed), 20_000), SVC(), []
+    rows = 2000 if options.quick else 20_000
+    cases = {f"RBF, {rows:,} × 20": _held_out(*curved_rows(rows + 20_000, seed=options.seed), 20_000)}
+    if not options.quick:
+        cases["RBF, magic (15,216 × 10)"] = options.folds("magic")[0]
+    SVC().fit(*curved_rows(200))
+    return table(_fits(work, SVC().fit, "untuned calibrated SVC", calibrated_svc, *cases[work]) for work in cases)[1]
 
-            def traced(X, y, ours=ours, peaks=peaks):
-                peaks.append(_peak_bytes(ours.fit, X, y))
-                return ours
 
-            def nystroem(X, y, ours=ours):
-                linear = CalibratedClassifierCV(LinearSVC(), ensemble=False, n_jobs=-1)
-                return make_pipeline(Nystroem(n_components=ours.basis_size_, random_state=0), linear).fit(X, y)
+def million_rbf(options):
+    def row(count):
+        data, ours, peaks = _held_out(*curved_rows(count + 20_000, seed=options.seed), 20_000), SVC(), []
 
-            row = _fits(f"RBF, {count:,} × 20", traced, "Nystroem + calibrated LinearSVC", nystroem, *data)
-            yield row | {"Memory": f"{peaks[0] / 1e9:.2f} GB, {ours.basis_size_} features"}
+        def traced(X, y):
+            peaks.append(_peak_bytes(ours.fit, X, y))
+            return ours
+
+        def nystroem(X, y):
+            linear = CalibratedClassifierCV(LinearSVC(), ensemble=False, n_jobs=-1)
+            return make_pipeline(Nystroem(n_components=ours.basis_size_, random_state=0), linear).fit(X, y)
+
+        cells = _fits(f"RBF, {count:,} × 20", traced, "Nystroem + calibrated LinearSVC", nystroem, *data)
+        return cells | {"Memory": f"{peaks[0] / 1e9:.2f} GB, {ours.basis_size_} features"}
 
     SVC().fit(*curved_rows(200))
-    return table(rows())[1]
+    return table(map(row, (20_000,) if options.quick else (100_000, 1_000_000)))[1]
 
 
 def prediction(options):

@@ -123,7 +123,8 @@ class Search:
             if size <= 2 * FIRST_BASIS and affordable and self._gains(best, grown, 2, 0.02):
                 grown = self._refine(grown, scale_rounds=1)
             worth_more = self._gains(best, grown, 3, 0.025)
-            best = grown if self._gains(best, grown, 1) else best
+            # Sampling slows steeply with the basis, so a large one must gain more.
+            best = grown if self._gains(best, grown, 1, 0.003 if size <= 2 * FIRST_BASIS else 0.02) else best
             if not worth_more:
                 break
         return best
