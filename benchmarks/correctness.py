@@ -57,14 +57,14 @@ def stan_references(options):
         "mesquite-logmesquite": (logs, np.log(trees["weight"]), flat),
     }
     references = pd.read_csv(folder / "reference_summary.csv").groupby("posterior")
-    run = {"draws": 5000, "random_state": options.seed, "progress": False}
+    run = {"draws": 4000, "random_state": options.seed, "progress": False}
 
     def row(name, X, y, priors):
         reference, intercept = references.get_group(name), "intercept" in priors
 
         def gap(idata):
             parts = [
-                idata.posterior[v].values.reshape(20_000, -1) for v in ("intercept", "beta", "sigma")[not intercept :]
+                idata.posterior[v].values.reshape(16_000, -1) for v in ("intercept", "beta", "sigma")[not intercept :]
             ]
             draws = np.hstack(parts)
             ours = [draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, [0.05, 0.95], axis=0)]

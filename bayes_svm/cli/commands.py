@@ -125,7 +125,7 @@ def _fit_and_save(model: Any, encoder: Encoder, table: pd.DataFrame, y: pd.Serie
     log.info("Saved %s. It contains the training data.", arguments.out)
     if arguments.report:
         _write_report(model, arguments.report)
-    _print_fit(model, max_weights=0 if getattr(model, "kernel", "linear") != "linear" else 40)
+    _print_fit(model, max_weights=40 * model._weights_have_names)
 
 
 def _print_fit(model: Any, max_weights: int | None) -> None:

@@ -19,10 +19,14 @@ log = logging.getLogger("bayes_svm")
 LARGEST_FILE = 2**30
 # Other Latin code pages cannot be told from cp1252 by a few place names, so they need --encoding.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
-_NUMBER = (
-    r"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}' \xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-)
-NUMBER = {mark: _NUMBER.format(mark=mark, group=group).replace(r"\u202f", "\u202f") for mark, group in (".,", ",.")}
+
+
+def _number_pattern(mark: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' {chr(0xA0)}{chr(0x202F)}]\d{{3}})+"
+    return rf"[-+]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+
+
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def read_table(path: Path, wanted: Sequence[str], decimal: str | None, encoding: str | None = None) -> pd.DataFrame:
@@ -77,7 +81,8 @@ def _below_header(path: Path, rows: dict[int, list[str]], wanted: Sequence[str])
             raise ValueError(f"{path}, line {line}: the header is repeated. Delete that line.")
     if not body:
         raise ValueError(f"{path} has no rows below its header.")
-    if skipped := sum(line <= max(body) or bool(row) for line, row in rows.items()) - 1 - len(body):
+    last = max(body)
+    if skipped := sum(line <= last or bool(row) for line, row in rows.items()) - 1 - len(body):
         log.warning("%s: passed over %d line(s) that are empty or above the header.", path, skipped)
     table = pd.DataFrame([row[: len(header)] for row in body.values()], pd.Index(list(body), name="line"), dtype=str)
     table.columns = [name or f"unnamed {j + 1}" for j, name in enumerate(header)]
@@ -94,13 +99,8 @@ def _with_plain_numbers(table: pd.DataFrame, decimal: str | None, delimiter: str
     elsewhere = set().union(*(shown[name] for name in numeric))
     for name in numeric:
         marks = {decimal} if decimal else shown[name] or elsewhere
-        # "1.234" is taken for a fraction unless something hints otherwise, and never for 1234 on a hint alone.
-        hinted = not decimal and not shown[name] and ("," in marks or (delimiter == ";" and not marks))
-        either = fits["."][name] & fits[","][name]
-        doubtful = either & (
-            (table[name].str.contains(",") & (len(marks) != 1))
-            | (table[name].str.contains(r"\.") & (hinted or len(shown[name]) > 1 and not decimal))
-        )
+        doubted = _doubted_marks(shown[name], elsewhere, delimiter) if decimal is None else ""
+        doubtful = fits["."][name] & fits[","][name] & table[name].str.contains(f"[{doubted}]" if doubted else "^$")
         if doubtful.any():
             line = doubtful.idxmax()
             raise ValueError(f"Column {name!r}, line {line}: {table[name][line]!r} is ambiguous. Pass --decimal.")
@@ -108,6 +108,15 @@ def _with_plain_numbers(table: pd.DataFrame, decimal: str | None, delimiter: str
         plain = signed[name].str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(mark, ".")
         table[name] = plain.where(fits[mark][name], table[name])
     return table
+
+
+def _doubted_marks(own: set[str], elsewhere: set[str], delimiter: str) -> str:
+    """The marks that leave 1,234 or 1.234 ambiguous, given the decimal marks that this column and others show."""
+    if own:
+        return ".," if len(own) > 1 else ""
+    # Coordinates keep their points in any locale, so a hint from elsewhere never turns 1.234 into 1234.
+    point = "," in elsewhere or (delimiter == ";" and not elsewhere)
+    return "." * point + "," * (len(elsewhere) != 1)
 
 
 def to_csv(table: pd.DataFrame) -> bytes:

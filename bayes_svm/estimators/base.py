@@ -85,13 +85,18 @@ class BayesianEstimator(BaseEstimator):
     def _check_columns(self, X: Table) -> None:
         validate_data(self, X, reset=False, skip_check_array=True)
 
+    @property
+    def _weights_have_names(self) -> bool:
+        """Whether the weights are on the user's columns, and so worth showing."""
+        return False
+
     def _notes(self) -> list[str]:
         return []
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**kwargs)
-        table = self.summary(max_weights=SHOWN_ROWS // 2)
+        table = self.summary(max_weights=SHOWN_ROWS * self._weights_have_names)
         facts = "; ".join(f"{name}: {value}" for name, value in self.settings().items())
         lines = "".join(f"<p>{html.escape(line)}</p>" for line in (facts, self.verdict_, *table.attrs["notes"]))
         numbers = table.iloc[:, :4].to_html(float_format="{:.3g}".format, max_rows=2 * SHOWN_ROWS)

@@ -136,6 +136,10 @@ class BayesianRegression(RegressorMixin, BayesianEstimator):
             "inference": f"{self._trace.attrs['inference']}, {self._trace.posterior['sigma'].size} draws",
         }
 
+    @property
+    def _weights_have_names(self) -> bool:
+        return True
+
     def _inputs(self, X: Table) -> Table:
         X = self._encoded(X)
         columns = numbers(X)

@@ -242,6 +242,10 @@ class BayesianSVC(SigmoidClassifier):
             "priors": f"w ~ Normal(0, {sd:.3g}), b ~ Normal(0, {sd * self.intercept_scale:.3g})",
         }
 
+    @property
+    def _weights_have_names(self) -> bool:
+        return self._machines.in_columns
+
     def _numbers(self, mapped: Table) -> Table:
         return numbers(mapped, "X" if self.feature_map_ is None else "feature_map(X)")
 

@@ -23,7 +23,7 @@ def report(estimator: Any, path: PathLike, X: Table = None, y: Table = None, pro
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, or neither.")
     regression = isinstance(estimator, BayesianRegression)
-    named = regression or (hasattr(estimator, "_machines") and estimator._machines.in_columns)
+    named = estimator._weights_have_names
     summary = estimator.summary(prob, max_weights=40 if named else 0)
     page: dict[str, Any] = {
         "title": type(estimator).__name__,

@@ -28,6 +28,7 @@ EXACT_ROWS, EXACT_LINEAR = 300, 2048
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
 # The costliest trial that is repeated to adjust C and gamma, and the costliest that is run at all.
 REFINING_FLOPS, GROWING_FLOPS = 1e11, 1.5e12
+SMALL_JOB = 6000  # Rows × SVMs. Below this, sampling is cheap enough not to sway the choice much.
 ROUGH = 0.15  # EP's tolerance while searching.
 COST = 0.5, 0.3  # C / temperature without and with label noise. The log loss barely depends on it.
 
@@ -101,6 +102,10 @@ class Search:
         automatic = max(int(min(LARGEST_BASIS, DESIGN_FLOATS / len(self.rows))), FIRST_BASIS)
         return min(self.basis_size or automatic, len(self.rows))
 
+    @property
+    def _job_size(self) -> int:
+        return len(self.rows) * len(self.rows.positives)
+
     def _search_linear(self) -> Point:
         rows = self.rows.head(max(MOST_ROWS, 10 * self.rows.Z.shape[1]))
         start = self._visit(rows, self.kernel, None, self._first_C(self.kernel), None)
@@ -122,9 +127,11 @@ class Search:
             affordable = grown.trial.space.flops < REFINING_FLOPS
             if size <= 2 * FIRST_BASIS and affordable and self._gains(best, grown, 2, 0.02):
                 grown = self._refine(grown, scale_rounds=1)
-            worth_more = self._gains(best, grown, 3, 0.025)
-            # Sampling slows steeply with the basis, so a large one must gain more.
-            best = grown if self._gains(best, grown, 1, 0.003 if size <= 2 * FIRST_BASIS else 0.02) else best
+            # Sampling slows steeply with the basis, so on a big job a larger one must gain more.
+            small_job = self._job_size < SMALL_JOB
+            worth_more = self._gains(best, grown, 3, 0.005 if small_job else 0.025)
+            if self._gains(best, grown, 1, 0.003 if small_job or size <= 2 * FIRST_BASIS else 0.02):
+                best = grown
             if not worth_more:
                 break
         return best
@@ -233,7 +240,7 @@ class Search:
         surprise = np.array([np.log(C / self._first_C(kernel)) / 1.5, np.log(gamma / self.kernel.gamma / 0.7)])
         penalty = 3 * np.log1p(surprise**2 / 6).sum()
         # A large C turns the hinge into a wall, which is slow to sample, so it must earn its keep.
-        penalty += 0.07 * trial.avoidable_loss * max(surprise[0] - 2, 0)
+        penalty += 0.07 * min(self._job_size / SMALL_JOB, 1) * trial.avoidable_loss * max(surprise[0] - 2, 0)
         self.log.append(
             {
                 "rows": len(space.rows),
