@@ -9,6 +9,7 @@ import pytensor
 from pymc.initial_point import make_initial_point_fn
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
 from pytensor.gradient import NullTypeGradError
+from scipy.optimize import minimize
 
 from bayes_svm.arrays import Array
 from bayes_svm.inference.chains import Plan, run_chains
@@ -79,6 +80,26 @@ def sample_graph(model: pm.Model, plan: Plan, proposal: str | UserProposal | Non
 def _dispersed_start(target: Target, centre: Array, rng: np.random.Generator) -> Array:
     for attempt in range(100):
         start = centre + rng.uniform(-1, 1, len(centre)) * 0.9**attempt
-        if np.isfinite(target(start).log_density):
-            return start
+        if np.isfinite((state := target(start)).log_density):
+            return start if state.gradient is None else _climb(target, state)
     raise ValueError("The model's log density is not finite near its initial point. See model.debug().")
+
+
+def _climb(target: Target, state: State) -> Array:
+    """Go uphill only while each step gains much. Dynamics begun far down would be flung out the other side."""
+    reached = [state]
+
+    def downhill(position: Array) -> tuple[float, Array]:
+        _, value, gradient = target(position)
+        assert gradient is not None
+        return -value, -gradient
+
+    def keep_or_stop(position: Array) -> None:
+        reached.append(target(position.copy()))
+        if not reached[-1].log_density - reached[-2].log_density > 3 * len(position):
+            reached.pop()
+            raise StopIteration
+
+    with np.errstate(all="ignore"):
+        minimize(downhill, state.position, jac=True, method="L-BFGS-B", callback=keep_or_stop)
+    return reached[-1].position
