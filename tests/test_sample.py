@@ -28,11 +28,14 @@ def test_transformed_variables_get_their_jacobians(rng):
     assert errors((posterior.bounded - 1) ** 2, 16 / 12) < LIMIT
 
 
-def test_a_start_far_from_a_badly_scaled_posterior(rng):
+@pytest.mark.parametrize("method", ["mh", "nuts"])
+def test_a_start_far_from_a_badly_scaled_posterior(rng, method):
     height = rng.normal(67, 4, 500)
     pay = rng.normal(1200 * height - 60_000, 19_000)
     flat = {"intercept": pm.Flat, "beta": pm.Flat, "sigma": pm.HalfFlat}
-    posterior = sample(models.regression(height[:, None], pay, priors=flat), random_state=rng).posterior
+    posterior = sample(
+        models.regression(height[:, None], pay, priors=flat), method, draws=2000, random_state=rng
+    ).posterior
     assert errors(posterior.beta[..., 0], stats.linregress(height, pay).slope) < LIMIT
 
 

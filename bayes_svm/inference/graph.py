@@ -77,6 +77,13 @@ def sample_graph(model: pm.Model, plan: Plan, proposal: str | UserProposal | Non
     return Trace(flat.variables(draws.values), draws.stats, attrs=describe("mh", (draws, ADVICE)))
 
 
+def climbed_point(model: pm.Model, rng: np.random.Generator) -> dict[str, Array]:
+    """Values of the free variables that are not far below the posterior."""
+    flat = FlatModel(model)
+    values = flat.variables(_dispersed_start(flat.target(with_gradient=True), flat.start, rng)[None, None])
+    return {variable.name: values[variable.name][0, 0] for variable in model.free_RVs}
+
+
 def _dispersed_start(target: Target, centre: Array, rng: np.random.Generator) -> Array:
     for attempt in range(100):
         start = centre + rng.uniform(-1, 1, len(centre)) * 0.9**attempt

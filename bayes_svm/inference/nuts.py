@@ -8,6 +8,7 @@ import pymc as pm
 
 from bayes_svm.diagnostics import Shortfall, find_shortfall
 from bayes_svm.inference.chains import Draws, Plan
+from bayes_svm.inference.graph import climbed_point
 from bayes_svm.inference.trace import Trace, describe
 from bayes_svm.runtime import progress_is_wanted, thread_count
 
@@ -18,8 +19,14 @@ KEPT = ("lp", "acceptance_rate", "n_steps", "diverging", "energy", "step_size", 
 
 
 def sample_nuts(model: pm.Model, plan: Plan, sampler: str = "nutpie", target_accept: float = 0.8) -> Trace:
+    names = [variable.name for variable in model.free_RVs]
     posterior, stats = _run(model, plan, sampler, target_accept)
-    draws = _checked(posterior, stats, [variable.name for variable in model.free_RVs])
+    draws = _checked(posterior, stats, names)
+    if draws.shortfall and draws.shortfall.rhat > 1.1 and plan.tune is None:
+        # A chain is lost, as happens when the posterior is far from the initial point. Start nearer.
+        start = climbed_point(model, plan.rng)
+        posterior, stats = _run(model, replace(plan, tune=1000), sampler, target_accept, start)
+        draws = _checked(posterior, stats, names)
     return Trace(posterior, stats, attrs=describe("nuts", (draws, ADVICE)))
 
 
@@ -34,13 +41,16 @@ def nuts_draws(model: pm.Model, plan: Plan, names: Sequence[str]) -> Draws:
     return draws
 
 
-def _run(model: pm.Model, plan: Plan, sampler: str, target_accept: float) -> tuple[dict, dict]:
+def _run(
+    model: pm.Model, plan: Plan, sampler: str, target_accept: float, start: dict | None = None
+) -> tuple[dict, dict]:
     idata = pm.sample(
         plan.draws,
         tune=plan.tune,
         chains=plan.chains,
         cores=min(thread_count(), plan.chains),
         model=model,
+        initvals=start,
         nuts_sampler=sampler,
         nuts={"target_accept": target_accept} | ({"adaptation": "low_rank"} if sampler == "nutpie" else {}),
         random_seed=int(plan.rng.integers(2**31)),
