@@ -39,7 +39,8 @@ def approximate(
     `start` takes the sites of a similar problem.
     """
     # A sampler feels the error in every direction at once, so by default more features need a closer fit.
-    tolerance = tolerance or min(0.05, 0.25 / np.sqrt(len(problem.precision)))
+    enough = tolerance or 0.05
+    tolerance = tolerance or min(enough, 0.25 / np.sqrt(len(problem.precision)))
     tau, nu = start or _first_sites(problem)
     step, previous, last_change = 0.8, None, np.inf
     for sweep in range(MAX_SWEEPS):
@@ -55,7 +56,7 @@ def approximate(
         fitted = max(float(tau @ variance), 1.0)
         stretch = d_tau @ variance / fitted
         change = np.sqrt(shift @ shift / fitted + stretch**2)
-        crawling = last_change / 2 < change < 0.05  # A posterior that far from Gaussian gains nothing from more.
+        crawling = last_change / 2 < change < enough  # A posterior that far from Gaussian gains nothing from more.
         if change < tolerance or crawling or sweep == MAX_SWEEPS - 1:
             break
         move = problem.margins(root @ shift) * np.sqrt(tau)
