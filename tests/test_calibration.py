@@ -147,7 +147,7 @@ def test_the_summary_says_when_overlap_could_be_noise(rng):
 
 def test_the_deterministic_counterparts(rng):
     scores, _, y = scored(rng, 300)
-    reference = LogisticRegression(C=np.inf, tol=1e-10).fit(scores[:, None], y)
+    reference = LogisticRegression(alpha=0, tol=1e-10).fit(scores[:, None], y)
     np.testing.assert_allclose(fit_platt(scores, y), [-reference.coef_[0, 0], -reference.intercept_[0]], atol=1e-5)
     g = np.array([0.01, 0.5, 0.9])
     corrected = prior_compensation(np.column_stack([1 - g, g]), Relabel(0.2), [0.7, 0.3])
