@@ -72,7 +72,7 @@ def redrawn_labels(options):
             def loss(model, new=new, truth=truth):
                 return log_loss(truth, model.predict_proba(new))
 
-            # EP on the largest sets keeps this run short; its probabilities differ by about 0.01 at most.
+            # EP on the largest sets keeps this run short; its probabilities differ by about 0.02 at most.
             inference, clean = "mh" if len(y) < 3000 else "ep", loss(calibrated_svc(X, y))
             on, off = (loss(_ours(noise, X, y, inference)) for noise in (Relabel(), None))
             records.append({"Noise": "none", "Set": name, "on": on, "off": off})
