@@ -91,7 +91,7 @@ def other_models(options):
 
     problems = [(regression, 50, 1), (regression, 2000, 10), (platt, 1000, None), (platt, 1000, Relabel())]
     if not options.quick:
-        problems += [(regression, 1_000_000, 1), (platt, 100_000, None), (platt, 100_000, Relabel())]
+        problems += [(regression, 1_000_000, 1), (platt, 100_000, None)]
     return table(row(*make(*arguments)) for make, *arguments in problems)[1]
 
 
