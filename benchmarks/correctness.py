@@ -10,7 +10,7 @@ import pymc as pm
 from arviz_stats.base import array_stats
 
 from bayes_svm import BayesianRegression, BayesianSVC, models, sample
-from benchmarks.common import BINARY, table, timed
+from benchmarks.common import BINARY, table
 
 
 def convergence(options):
@@ -24,18 +24,16 @@ def convergence(options):
                 "linear", C=C, temperature=temperature, standardize=standardize, random_state=options.seed
             )
             with warnings.catch_warnings(action="ignore"):
-                posterior, seconds = timed(lambda svc=svc: svc.set_params(progress=False).fit(X, y).idata_.posterior)
+                posterior = svc.set_params(progress=False).fit(X, y).idata_.posterior
             x = np.concatenate([v.values.reshape(4, 1000, -1) for v in posterior.values()], axis=2)
             tail = array_stats.ess(x, 0, 1, method="tail", prob=(0.05, 0.95)).min()
-            runs.append([array_stats.rhat(x, 0, 1).max(), array_stats.ess(x, 0, 1).min(), tail, seconds])
-        rhat, bulk, tail, seconds = np.transpose(runs)
+            runs.append([array_stats.rhat(x, 0, 1).max(), array_stats.ess(x, 0, 1).min(), tail])
+        rhat, bulk, tail = np.transpose(runs)
         return {
             "Set": name,
             "Largest R-hat": f"{rhat.max():.4f}",
             "Least bulk ESS": bulk.min(),
             "Least tail ESS": tail.min(),
-            "Median seconds": np.median(seconds),
-            "Longest": seconds.max(),
         }
 
     return table(row(name) for name in options.sets(BINARY))[1]
