@@ -12,6 +12,16 @@ from sklearn.model_selection import StratifiedKFold
 BINARY = "sonar heart breast ionosphere wdbc australian pima german spambase banana ring magic".split()  # noqa: SIM905
 MULTICLASS = ["vehicle", "segment", "letter"]
 LETTER_ROWS = 8000  # Of 20,000. All of them would double the length of the whole run.
+# For each file in tables/: its target, and its columns of IDs or free text.
+TABLES = {
+    "titanic": ("Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
+    "bank_marketing": ("y", []),
+    "home_equity": ("BAD", []),
+    "telco_churn": ("Churn", ["customerID"]),
+    "islr_default": ("default", []),
+    "adult": ("income", []),
+    "credit_default": ("default_payment_next_month", ["ID"]),
+}
 
 
 @dataclass
@@ -26,6 +36,14 @@ class Options:
         y = np.unique(table.pop("label"), return_inverse=True)[1]
         return pd.get_dummies(table, dtype=float).to_numpy(float), y
 
+    def frame(self, name):
+        """A file of tables/, shuffled, with its text columns and empty cells as they are."""
+        target, dropped = TABLES[name]
+        separator = ";" if name == "bank_marketing" else ","
+        table = pd.read_csv(self.data / "tables" / f"{name}.csv", sep=separator, skipinitialspace=True)
+        table = table.drop(columns=dropped).sample(frac=1, random_state=self.seed)
+        return table, np.unique(table.pop(target), return_inverse=True)[1]
+
     def folds(self, name):
         """Five stratified folds. Of a set with over 3,000 rows, or in quick mode, only the first is run."""
         X, y = self.uci(name)
@@ -34,7 +52,20 @@ class Options:
         return [(X[train], y[train], X[test], y[test]) for train, test in splits]
 
     def sets(self, names):
-        return [name for name in names if not self.quick or name in ("heart", "wdbc", "pima", "vehicle")]
+        return [name for name in names if not self.quick or name in ("heart", "wdbc", "pima", "vehicle", "titanic")]
+
+
+def numeric(frame, training_rows):
+    """One 0/1 column for each category, and the training median with a mark for each empty number."""
+    numbers = frame.select_dtypes("number")
+    marks = numbers.isna().loc[:, numbers.isna().any()].add_suffix(" is empty")
+    filled = frame.fillna(numbers.iloc[:training_rows].median())
+    return pd.get_dummies(filled).join(marks).to_numpy(float)
+
+
+def held_out(X, y, rows):
+    """Training rows and labels, then the last `rows` rows and theirs."""
+    return X[:-rows], y[:-rows], X[-rows:], y[-rows:]
 
 
 def linear_rows(rows, columns=20, seed=0, offset=0.0):

@@ -9,19 +9,22 @@ from sklearn.metrics import average_precision_score, log_loss, recall_score
 from sklearn.svm import SVC
 
 from bayes_svm import BayesianPlatt, BayesianSVC, Flip, Relabel, datasets
-from bayes_svm.reporting.comparison import CLIP
 from bayes_svm.reporting.deterministic import prior_compensation
 from bayes_svm.reporting.metrics import probability_scores
-from benchmarks.common import BINARY, geometric_mean, table
-from benchmarks.peers import calibrated_svc
+from benchmarks.common import BINARY, TABLES, geometric_mean, held_out, numeric, table
+from benchmarks.peers import tuned_svc
+
+CLIPS = (0.001, 0.003, 0.01, 0.02, 0.04)  # Chang's correction leaves [0, 1], so it is held this far inside.
+TRAINING_ROWS, TEST_ROWS = 2000, 10_000  # The peer is tuned again for each set of labels, so large sets are cut.
+CLEANLAB_METHODS = ("self_confidence", "normalized_margin", "confidence_weighted_entropy")
 
 
-def _chang(proba, noise, y, clip=CLIP):
+def _chang(proba, noise, y, clip):
     return prior_compensation(proba, noise, np.bincount(y) / len(y))[:, 1].clip(clip, 1 - clip)
 
 
-def _ours(noise, X, y, inference="mh"):
-    return BayesianSVC(noise=noise, inference=inference, random_state=0, progress=False).fit(X, y)
+def _ours(noise, X, y):
+    return BayesianSVC(noise=noise, random_state=0, progress=False).fit(X, y)
 
 
 def changs_experiment(options):
@@ -33,7 +36,7 @@ def changs_experiment(options):
         methods = {
             "Platt, as in the paper": platt.predict_proba(new)[:, 1],
             "Chang, as in the paper": _chang(platt.predict_proba(new), noise, y, clip=0),
-            "Chang, cross-validated on all rows": _chang(calibrated_svc(X, y).predict_proba(new), noise, y, clip=0),
+            "Chang, with a tuned SVC": _chang(tuned_svc(X, y).predict_proba(new), noise, y, clip=0),
             "Ours, rate inferred": _ours(Relabel(), X, y).predict_proba(new)[:, 1],
             "Ours, rate known": _ours(noise, X, y).predict_proba(new)[:, 1],
             "Exact posterior": (exact := datasets.two_gaussians_posterior(new)),
@@ -59,48 +62,71 @@ def changs_experiment(options):
     return table(rows())[1]
 
 
-def redrawn_labels(options):
-    conditions = {
-        "30% redrawn": (Relabel(0.3), Relabel()),
-        "10% redrawn": (Relabel(0.1), Relabel()),
-        "5% and 25% flipped": (Flip([0.05, 0.25]), Flip(per_class=True)),
-    }
-    rng, records = np.random.default_rng(options.seed), []
+CONDITIONS = {
+    "30% redrawn": (Relabel(0.3), Relabel()),
+    "10% redrawn": (Relabel(0.1), Relabel()),
+    "5% and 25% flipped": (Flip([0.05, 0.25]), Flip(per_class=True)),
+}
+
+
+def _noise_splits(options):
+    """(source, set, split). The noise model was designed on uci/, and not on tables/."""
     for name in options.sets(BINARY):
         for X, y, new, truth in options.folds(name):
+            yield "uci", name, (X[:TRAINING_ROWS], y[:TRAINING_ROWS], new, truth)
+    for name in options.sets(TABLES):
+        frame, y = (part[: TRAINING_ROWS + TEST_ROWS] for part in options.frame(name))
+        training_rows = min(TRAINING_ROWS, int(0.7 * len(y)))
+        yield "tables", name, held_out(numeric(frame, training_rows), y, len(y) - training_rows)
 
-            def loss(model, new=new, truth=truth):
-                return log_loss(truth, model.predict_proba(new))
 
-            # EP on the largest sets keeps this run short; its probabilities differ by about 0.02 at most.
-            inference, clean = "mh" if len(y) < 3000 else "ep", loss(calibrated_svc(X, y))
-            on, off = (loss(_ours(noise, X, y, inference)) for noise in (Relabel(), None))
-            records.append({"Noise": "none", "Set": name, "on": on, "off": off})
-            for condition, (known, inferred) in conditions.items():
-                for _ in range(2 if condition == "30% redrawn" and not options.quick else 1):
-                    noisy = datasets.corrupt_labels(y, known, rng)
-                    chang = log_loss(truth, _chang(calibrated_svc(X, noisy).predict_proba(new), known, noisy))
-                    ours = {
-                        "Known": loss(_ours(known, X, noisy, inference)),
-                        "Inferred": loss(_ours(inferred, X, noisy, inference)),
-                    }
-                    records.append({"Noise": condition, "Set": name, "Clean SVC": clean, "Chang": chang, **ours})
-    means = pd.DataFrame(records).groupby(["Noise", "Set"], sort=False).mean()
+def _noise_losses(X, y, new, truth, rng, repeats):
+    """Log loss on clean test labels: a record for each condition and repeat."""
 
-    def overall(condition):
-        part = means.loc[condition]
-        excess, cells = part.mean() - part["Clean SVC"].mean(), {"Noise": condition}
-        for rate in ("Known", "Inferred"):
-            cells[f"{rate}: excess / Chang's"] = excess[rate] / excess["Chang"]
-            cells[f"{rate}: worst loss / Chang's"] = (part[rate] / part["Chang"]).max()
+    def ours(noise, labels):
+        return log_loss(truth, _ours(noise, X, labels).predict_proba(new))
+
+    clean = {
+        "Peer, clean": log_loss(truth, tuned_svc(X, y).predict_proba(new)),
+        "Ours, clean": ours(None, y),
+        "Ours, clean, noise on": ours(Relabel(), y),
+    }
+    for condition, (known, inferred) in CONDITIONS.items():
+        for _ in range(repeats if condition == "30% redrawn" else 1):
+            noisy = datasets.corrupt_labels(y, known, rng)
+            recorded = tuned_svc(X, noisy).predict_proba(new)
+            clipped = {clip: log_loss(truth, _chang(recorded, known, noisy, clip)) for clip in CLIPS}
+            yield {"Noise": condition, "known": ours(known, noisy), "inferred": ours(inferred, noisy)} | clean | clipped
+
+
+def redrawn_labels(options):
+    """Damage is the log loss that noise adds to each side's own loss on clean labels."""
+    rng = np.random.default_rng(options.seed)
+    records = [
+        {"Sets": source, "Set": name} | record
+        for source, name, split in _noise_splits(options)
+        for record in _noise_losses(*split, rng, repeats=1 if options.quick else 2)
+    ]
+    means = pd.DataFrame(records).groupby(["Noise", "Sets", "Set"], sort=False).mean()
+    # The peer gets whichever clip turned out best for each condition and source.
+    by_clip = means[list(CLIPS)].groupby(["Noise", "Sets"]).transform("mean")
+    means["Peer, noisy"] = [means.at[place, clip] for place, clip in by_clip.idxmin(axis=1).items()]
+
+    def overall(condition, source, part):
+        peer_damage = (part["Peer, noisy"] - part["Peer, clean"]).mean()
+        cells = {"Noise": condition, "Sets": source, "Peer's damage": peer_damage}
+        for rate in ("known", "inferred"):
+            cells[f"Ours / peer's, rate {rate}"] = (part[rate] - part["Ours, clean"]).mean() / peer_damage
         return cells
 
-    cost = means.loc["none"].eval("on / off")
-    by_set = means.loc["30% redrawn"].dropna(axis=1).assign(**{"Clean labels: noise on / off": cost}).reset_index()
+    summary = table(overall(*place, part) for place, part in means.groupby(["Noise", "Sets"], sort=False))[1]
+    redrawn = means.loc["30% redrawn"].reset_index()
+    by_set = redrawn[["Set", "Peer, clean", "Peer, noisy", "Ours, clean", "known", "inferred"]]
+    by_set = by_set.rename(columns={rate: f"Ours, rate {rate}" for rate in ("known", "inferred")})
+    cost = geometric_mean(redrawn["Ours, clean, noise on"] / redrawn["Ours, clean"])
     return (
-        f"{table(map(overall, conditions))[1]}\n\nLog loss by set, with 30% redrawn:\n\n"
-        f"{table(by_set.to_dict('records'))[1]}\n\n"
-        f"On clean labels, turning noise on multiplies log loss by {geometric_mean(cost):.3f} (geometric mean)."
+        f"{summary}\n\nLog loss by set, with 30% redrawn:\n\n{table(by_set.to_dict('records'))[1]}\n\n"
+        f"On clean labels, turning noise on multiplies log loss by {cost:.3f} (geometric mean)."
     )
 
 
@@ -108,14 +134,20 @@ def wrong_labels(options):
     from cleanlab.rank import get_label_quality_scores
 
     def measure(proba, y, wrong, noise, judged=slice(None)):
-        """Both sides get the same out-of-sample probabilities."""
+        """Both sides get the same out-of-sample probabilities, and cleanlab its best options in hindsight."""
         ours = BayesianPlatt(noise, "probability", random_state=0, progress=False).fit(proba, y).label_error_proba_
-        theirs = 1 - get_label_quality_scores(y, np.column_stack([1 - proba, proba]).clip(0, 1))
-        ours, theirs, wrong = ours[judged], theirs[judged], wrong[judged]
+        both = np.column_stack([1 - proba, proba]).clip(0, 1)
+        qualities = [
+            get_label_quality_scores(y, both, method=method, adjust_pred_probs=adjust)[judged]
+            for method in CLEANLAB_METHODS
+            for adjust in (False, True)
+            if not (adjust and method == "confidence_weighted_entropy")  # cleanlab refuses this pair.
+        ]
+        ours, wrong = ours[judged], wrong[judged]
         calibration = probability_scores(np.column_stack([1 - ours, ours]), wrong.astype(int))["calibration error"]
         return [
             average_precision_score(wrong, ours),
-            average_precision_score(wrong, theirs),
+            max(average_precision_score(wrong, -quality) for quality in qualities),
             wrong.mean(),
             ours.mean(),
             calibration,
@@ -149,7 +181,7 @@ def wrong_labels(options):
             films["checked"].values == 1,
         ),
     }
-    columns = ["Average precision", "cleanlab's", "Share wrong", "Share we expect", "Calibration error"]
+    columns = ["Average precision", "cleanlab's best", "Share wrong", "Share we expect", "Calibration error"]
     return table(
         {"Data": name, **dict(zip(columns, map(float, values), strict=True))} for name, values in results.items()
     )[1]

@@ -1,5 +1,6 @@
 """The samplers that ours is measured against. Each gives a posterior and its seconds, on both cores."""
 
+import copy
 import os
 
 import numpy as np
@@ -11,15 +12,15 @@ from benchmarks.common import timed
 DRAWS, CHAINS = 2500, 4
 
 
-def nutpie_low_rank(model):
+def nutpie_compiled(model, adaptation="low_rank"):
     compiled = nutpie.compile_pymc_model(model)
     options = {"draws": DRAWS, "chains": CHAINS, "cores": os.cpu_count(), "progress_bar": False}
-    idata, seconds = timed(nutpie.sample, compiled, adaptation="low_rank", save_warmup=False, seed=0, **options)
+    idata, seconds = timed(nutpie.sample, compiled, adaptation=adaptation, save_warmup=False, seed=0, **options)
     return idata.posterior, seconds
 
 
-def numpyro_dense(model):
-    """The hinge model at C = T = 1, in JAX's fast single precision. Compilation is left out."""
+def numpyro_dense(model, C=1.0, temperature=1.0):
+    """The hinge model, in JAX's fast single precision. Compilation is left out."""
     import numpyro
 
     numpyro.set_host_device_count(CHAINS)
@@ -29,7 +30,8 @@ def numpyro_dense(model):
 
     X, y, weight = (model[name].get_value() for name in ("X", "y", "weight"))
     signed = jnp.asarray(np.column_stack([X, np.ones(len(y))]) * y[:, None])
-    precision, weight = jnp.ones(signed.shape[1]).at[-1].set(20.0**-2), jnp.asarray(weight)
+    precision = jnp.ones(signed.shape[1]).at[-1].set(20.0**-2) / temperature
+    weight = jnp.asarray(weight * C / temperature)
     start, step = hmc(lambda theta: precision @ theta**2 / 2 + weight @ jnp.maximum(1 - signed @ theta, 0))
 
     def chain(key):
@@ -46,7 +48,7 @@ def _pymc(model, **options):
     options |= {"chains": CHAINS, "cores": os.cpu_count(), "quiet": True, "compute_convergence_checks": False}
     with model:
         step = options.pop("step", lambda: None)
-        pm.sample(10, tune=10, step=step(), **options)  # Fills the compiler's cache.
+        pm.sample(100, tune=100, step=step(), **copy.deepcopy(options))  # Fills the compiler's cache.
         return timed(lambda: pm.sample(DRAWS, step=step(), random_seed=0, **options))
 
 
@@ -57,4 +59,10 @@ def pymc_nuts(model):
 
 def pymc_metropolis(model):
     idata, seconds = _pymc(model, step=pm.Metropolis)
+    return idata.posterior, seconds
+
+
+def nutpie_whole_call(model, adaptation):
+    """As a user calls it, with the compilation that a warm cache leaves."""
+    idata, seconds = _pymc(model, nuts_sampler="nutpie", nuts={"adaptation": adaptation})
     return idata.posterior, seconds

@@ -1,18 +1,30 @@
-"""Log loss and fit time of the self-tuned classifier, beside a grid-searched, calibrated SVC."""
+"""Log loss and fit time of the self-tuned classifier, beside a tuned SVC and CatBoost's defaults."""
 
 import numpy as np
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process.kernels import RBF
-from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bayes_svm import BayesianSVC
-from benchmarks.common import BINARY, MULTICLASS, curved_rows, geometric_mean, linear_rows, table, timed
-from benchmarks.peers import calibrated_svc, grid_searched_svc
+from benchmarks.common import (
+    BINARY,
+    MULTICLASS,
+    TABLES,
+    curved_rows,
+    geometric_mean,
+    held_out,
+    linear_rows,
+    numeric,
+    table,
+    timed,
+)
+from benchmarks.peers import catboost, tuned_svc
 
+TABLE_ROWS = 12_000
 GP_ROWS = 650  # Its time grows with the cube of the rows.
 
 
@@ -23,49 +35,57 @@ def _gaussian_process(X, y):
 
 
 METHODS = {
-    "peer": grid_searched_svc,
-    "mh": lambda X, y: BayesianSVC(random_state=0, progress=False).fit(X, y),
-    "ep": lambda X, y: BayesianSVC(inference="ep", random_state=0, progress=False).fit(X, y),
-    "untuned": calibrated_svc,
+    "Exact": lambda X, y: BayesianSVC(random_state=0, progress=False).fit(X, y),
+    "EP": lambda X, y: BayesianSVC(inference="ep", random_state=0, progress=False).fit(X, y),
+    "SVC": tuned_svc,
+    "CatBoost": catboost,
     "GP": _gaussian_process,
 }
 
 
 def _measure(method, folds):
-    """Log loss, Brier score, accuracy and seconds."""
+    """The mean log loss and seconds."""
     if method is _gaussian_process and len(folds[0][1]) > GP_ROWS:
-        return [np.nan] * 4
+        return np.nan, np.nan
     results = []
     for X, y, new, truth in folds:
         model, seconds = timed(method, X, y)
-        proba = model.predict_proba(new)
-        results.append(
-            [log_loss(truth, proba), brier_score_loss(truth, proba), np.mean(proba.argmax(1) == truth), seconds]
-        )
+        results.append([log_loss(truth, model.predict_proba(new)), seconds])
     return np.mean(results, axis=0).tolist()
 
 
-def _compare(sets):
-    def row(name, folds):
-        loss, brier, accuracy, seconds = (
-            dict(zip(METHODS, column, strict=True))
-            for column in zip(*(_measure(method, folds) for method in METHODS.values()), strict=True)
-        )
-        return {
-            "Set": name,
-            "Peer's log loss": loss["peer"],
-            **{f"{method} / peer": loss[method] / loss["peer"] for method in list(METHODS)[1:]},
-            "Brier: mh, peer": f"{brier['mh']:.3f}, {brier['peer']:.3f}",
-            "Accuracy: mh, peer": f"{accuracy['mh']:.1%}, {accuracy['peer']:.1%}",
-            "Peer's seconds": seconds["peer"],
-            **{f"Time, {method} / peer": seconds[method] / seconds["peer"] for method in ("mh", "ep")},
-        }
+def _tables(results):
+    """From {set: {method: (log loss, seconds)}}: a table of log loss, and one of time."""
 
-    for method in METHODS.values():  # Compile, and start joblib's workers.
+    def compared(measure, unit, ours, peers):
+        rows = [
+            {"Set": name}
+            | {f"{method}{unit}": by[method][measure] for method in ours}
+            | {f"{method} / {peer}": by[method][measure] / by[peer][measure] for peer in peers for method in ours}
+            for name, by in results.items()
+        ]
+        frame, _ = table(rows)
+        means = {column: geometric_mean(frame[column].dropna()) if "/" in column else np.nan for column in frame}
+        return table([*rows, means | {"Set": "Geometric mean"}])[1]
+
+    peers = [method for method in next(iter(results.values())) if method not in ("Exact", "EP")]
+    losses = compared(0, "", ["Exact"], peers)
+    times = compared(1, ", s", ["Exact", "EP"], [peer for peer in peers if peer != "GP"])
+    ep_ratio = geometric_mean([by["EP"][0] / by["Exact"][0] for by in results.values()])
+    return (
+        f"Test log loss. EP's is {ep_ratio:.3f} times the exact fit's.\n\n{losses}\n\nTime to tune and fit:\n\n{times}"
+    )
+
+
+def _warm_up():
+    """Compile, and start joblib's workers."""
+    for method in METHODS.values():
         method(*linear_rows(100, 3))
-    frame, text = table(row(name, folds) for name, folds in sets)
-    means = [f"{name} {geometric_mean(frame[name].dropna()):.2f}" for name in frame if "/ peer" in name]
-    return f"{text}\n\nGeometric means: {'; '.join(means)}."
+
+
+def _compare(sets):
+    _warm_up()
+    return _tables({name: {method: _measure(fit, folds) for method, fit in METHODS.items()} for name, folds in sets})
 
 
 def quality(options):
@@ -87,3 +107,18 @@ def quality_elsewhere(options):
         return [(X, y, new, truth) for X, new, y, truth in splits]
 
     return _compare((name, folds(*data)) for name, data in list(sets.items())[: 2 if options.quick else None])
+
+
+def real_tables(options):
+    """CatBoost reads each frame as it is. Ours gets it as numbers."""
+
+    def measure(name):
+        frame, y = (part[:TABLE_ROWS] for part in options.frame(name))
+        test_rows = int(0.3 * len(y))
+        frame = frame.fillna(dict.fromkeys(frame.select_dtypes(exclude="number"), "empty"))
+        encoded = [held_out(numeric(frame, len(y) - test_rows), y, test_rows)]
+        ours = {method: _measure(METHODS[method], encoded) for method in ("Exact", "EP")}
+        return ours | {"CatBoost": _measure(catboost, [held_out(frame, y, test_rows)])}
+
+    _warm_up()
+    return _tables({name: measure(name) for name in options.sets(TABLES)})

@@ -10,10 +10,11 @@ from sklearn.preprocessing import scale
 
 from bayes_svm import BayesianPlatt, BayesianRegression, BayesianSVC, Relabel, datasets, models, sample
 from benchmarks import nuts_peers
-from benchmarks.common import geometric_mean, linear_rows, table, timed
+from benchmarks.common import geometric_mean, linear_rows, numeric, table, timed
 from benchmarks.nuts_peers import CHAINS, DRAWS
 
 RUN = {"draws": DRAWS, "chains": CHAINS, "random_state": 0, "progress": False}
+DEFAULT_FIT_ROWS = 1500  # With more, NUTS takes many minutes on a large basis.
 
 
 def least_ess(posterior, names):
@@ -50,7 +51,7 @@ def hinge(options):
         # The peers get standardised columns, or the very same basis.
         model = models.svm(scale(X), y) if svc.kernel == "linear" else svc.to_pymc()
         peers = {
-            "nutpie": _rate(nuts_peers.nutpie_low_rank, model, "wb"),
+            "nutpie": _rate(nuts_peers.nutpie_compiled, model, "wb"),
             "NumPyro": _rate(nuts_peers.numpyro_dense, model, "wb"),
             **{peer: rate if name.startswith("pima") else np.nan for peer, rate in plain_pymc.items()},
         }
@@ -70,6 +71,32 @@ def hinge(options):
     )
 
 
+def default_posteriors(options):
+    """The posteriors that `BayesianSVC()` arrives at, with the basis, C and temperature that it chose."""
+
+    def row(name, X, y):
+        svc = BayesianSVC(random_state=0, progress=False).fit(X, y)
+        model = svc.to_pymc()
+        idata, seconds = timed(sample, model, **RUN, repeat_for=0.5)
+        ours = least_ess(idata.posterior, "wb") / seconds
+        numpyro = partial(nuts_peers.numpyro_dense, C=svc.C_, temperature=svc.temperature_)
+        diagonal = partial(nuts_peers.nutpie_compiled, adaptation="diag")
+        peers = {"nutpie, low rank": nuts_peers.nutpie_compiled, "nutpie, diagonal": diagonal, "NumPyro": numpyro}
+        rates = {peer: _rate(run, model, "wb") for peer, run in peers.items()}
+        problem = {"Set": name, "Rows": len(y), "Basis": svc.basis_size_}
+        return problem | {"Ours": ours, **rates, "× best NUTS": ours / max(rates.values())}
+
+    def sets():
+        for name in options.sets(["sonar", "ionosphere", "wdbc", "pima", "german", "banana", "spambase"]):
+            yield name, *(part[:DEFAULT_FIT_ROWS] for part in options.uci(name))
+        for name in options.sets(["titanic", "telco_churn", "home_equity"]):
+            frame, y = (part[:DEFAULT_FIT_ROWS] for part in options.frame(name))
+            yield name, numeric(frame, len(y)), y
+
+    frame, text = table(row(*data) for data in sets())
+    return f"{text}\n\nGeometric mean: {geometric_mean(frame['× best NUTS']):.0f} times the best NUTS."
+
+
 def other_models(options):
     rng = np.random.default_rng(options.seed)
 
@@ -86,7 +113,7 @@ def other_models(options):
 
     def row(name, estimator, X, y, model):
         names = ["intercept", "beta", "sigma", "A", "B", "noise_rate"]
-        ours, peer = _ours(estimator, X, y, names), _rate(nuts_peers.nutpie_low_rank, model, names)
+        ours, peer = _ours(estimator, X, y, names), _rate(nuts_peers.nutpie_compiled, model, names)
         return {"Problem": name, "Ours": ours, "nutpie": peer, "× nutpie": ours / peer}
 
     problems = [(regression, 50, 1), (regression, 2000, 10), (platt, 1000, None), (platt, 1000, Relabel())]
@@ -118,8 +145,13 @@ def user_models(options):
         names = [variable.name for variable in model.free_RVs]
         sample(model, **RUN | {"draws": 500})
         idata, seconds = timed(sample, model, **RUN)
-        ours, peer = least_ess(idata.posterior, names) / seconds, _rate(nuts_peers.pymc_metropolis, model, names)
-        return {"Model": name, "Ours": ours, "pm.Metropolis": peer, "× peer": ours / peer}
+        ours = least_ess(idata.posterior, names) / seconds
+        set_ups = [partial(nuts_peers.nutpie_whole_call, adaptation=kind) for kind in ("diag", "low_rank")]
+        peers = {
+            "nutpie": max(_rate(set_up, model, names) for set_up in set_ups),
+            "pm.Metropolis": _rate(nuts_peers.pymc_metropolis, model, names),
+        }
+        return {"Model": name, "Ours": ours, **peers} | {f"× {peer}": ours / rate for peer, rate in peers.items()}
 
     rng, wide = np.random.default_rng(options.seed), partial(pm.Normal, sigma=20)
     problems = {

@@ -10,21 +10,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_blobs
 from sklearn.frozen import FrozenEstimator
-from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianSVC, Relabel
-from benchmarks.common import curved_rows, linear_rows, table, timed
-from benchmarks.peers import calibrated_svc, grid_searched_linear_svc, grid_searched_svc
+from benchmarks.common import curved_rows, held_out, linear_rows, table, timed
+from benchmarks.peers import catboost, tuned_linear_svc, tuned_nystroem, tuned_svc, untuned_svc
 
 SVC = partial(BayesianSVC, random_state=0, progress=False)
 
 
 def _peak_bytes(function, *arguments):
+    """Tracing slows a call, so this one is never the timed one."""
     tracemalloc.start()
     function(*arguments)
     peak = tracemalloc.get_traced_memory()[1]
@@ -42,14 +41,17 @@ def _row(work, ours, peer, peer_seconds, **more):
     } | more
 
 
-def _held_out(X, y, rows):
-    return X[:-rows], y[:-rows], X[-rows:], y[-rows:]
+def _timed_loss(fit, X, y, new, truth):
+    model, seconds = timed(fit, X, y)
+    return seconds, log_loss(truth, model.predict_proba(new))
 
 
-def _fits(work, ours, peer_name, peer, X, y, new, truth):
-    (mine, seconds), (theirs, peer_seconds) = timed(ours, X, y), timed(peer, X, y)
-    losses = ", ".join(f"{log_loss(truth, model.predict_proba(new)):.3f}" for model in (mine, theirs))
-    return _row(work, seconds, peer_name, peer_seconds, **{"Log loss: ours, peer": losses})
+def _beside(work, ours, peer_name, peer):
+    return _row(work, ours[0], peer_name, peer[0], **{"Our log loss": ours[1], "Peer's log loss": peer[1]})
+
+
+def _fits(work, ours, peer_name, peer, *data):
+    return _beside(work, _timed_loss(ours, *data), peer_name, _timed_loss(peer, *data))
 
 
 class _Identity(ClassifierMixin, BaseEstimator):
@@ -92,36 +94,32 @@ def large(options):
 
 def large_rbf(options):
     rows = 2000 if options.quick else 20_000
-    cases = {f"RBF, {rows:,} × 20": _held_out(*curved_rows(rows + 20_000, seed=options.seed), 20_000)}
+    cases = {f"RBF, {rows:,} × 20": held_out(*curved_rows(rows + 20_000, seed=options.seed), 20_000)}
     if not options.quick:
         cases["RBF, magic (15,216 × 10)"] = options.folds("magic")[0]
     SVC().fit(*curved_rows(200))
-    return table(_fits(work, SVC().fit, "untuned calibrated SVC", calibrated_svc, *cases[work]) for work in cases)[1]
+    return table(_fits(work, SVC().fit, "untuned calibrated SVC", untuned_svc, *cases[work]) for work in cases)[1]
 
 
 def million_rbf(options):
-    def row(count):
-        data, ours, peaks = _held_out(*curved_rows(count + 20_000, seed=options.seed), 20_000), SVC(), []
+    peers, memory = {"tuned Nystroem + logistic regression": tuned_nystroem, "CatBoost": catboost}, []
 
-        def traced(X, y):
-            peaks.append(_peak_bytes(ours.fit, X, y))
-            return ours
+    def rows():
+        for count in (20_000,) if options.quick else (100_000, 1_000_000):
+            data, svc = held_out(*curved_rows(count + 20_000, seed=options.seed), 20_000), SVC()
+            peak = _peak_bytes(svc.fit, *data[:2])
+            memory.append(f"{peak / 1e9:.2f} GB at {count:,} rows, with {svc.basis_size_} basis functions")
+            ours = _timed_loss(svc.fit, *data)
+            for name, peer in peers.items():
+                yield _beside(f"RBF, {count:,} × 20", ours, name, _timed_loss(peer, *data))
 
-        def nystroem(X, y):
-            linear = CalibratedClassifierCV(LinearSVC(), ensemble=False, n_jobs=-1)
-            return make_pipeline(Nystroem(n_components=ours.basis_size_, random_state=0), linear).fit(X, y)
-
-        cells = _fits(f"RBF, {count:,} × 20", traced, "Nystroem + calibrated LinearSVC", nystroem, *data)
-        return cells | {"Memory": f"{peaks[0] / 1e9:.2f} GB, {ours.basis_size_} features"}
-
-    SVC().fit(*curved_rows(200))
-    return table(map(row, (20_000,) if options.quick else (100_000, 1_000_000)))[1]
+    return f"{table(rows())[1]}\n\nOur peak memory is {', and '.join(memory)}."
 
 
 def prediction(options):
-    X, y, new, _ = _held_out(*curved_rows(105_000, seed=options.seed), 100_000)
+    X, y, new, _ = held_out(*curved_rows(105_000, seed=options.seed), 100_000)
     new = new[: 5000 if options.quick else None]
-    ours, theirs = SVC().fit(X, y), calibrated_svc(X, y)
+    ours, theirs = SVC().fit(X, y), untuned_svc(X, y)
 
     def rows():
         for batch in (new[:1], new):
@@ -145,8 +143,8 @@ def _documents(rows, words, rng):
 
 
 def awkward(options):
-    """Both sides tune themselves, except where the peer is said to be untuned."""
-    rng, grid, linear = np.random.default_rng(options.seed), "grid-searched SVC", "grid-searched LinearSVC"
+    """Both sides tune themselves."""
+    rng, grid, linear = np.random.default_rng(options.seed), "tuned SVC", "tuned LinearSVC"
     wide, labels = rng.standard_normal((1200, 5000)), rng.integers(2, size=1200)
     wide[:, :100] += 0.5 * labels[:, None]
     separable = make_blobs(3000, 10, centers=2, random_state=options.seed)
@@ -156,32 +154,30 @@ def awkward(options):
             "Wide, 200 × 5,000, linear",
             SVC("linear").fit,
             linear,
-            grid_searched_linear_svc,
-            *_held_out(wide, labels, 1000),
+            tuned_linear_svc,
+            *held_out(wide, labels, 1000),
         ),
-        ("Wide, 200 × 5,000, RBF", SVC().fit, grid, grid_searched_svc, *_held_out(wide, labels, 1000)),
-        ("Separable, 2,000 × 10", SVC().fit, grid, grid_searched_svc, *_held_out(*separable, 1000)),
-        (f"{rare[1].mean():.1%} positives, 5,000 × 10", SVC().fit, grid, grid_searched_svc, *_held_out(*rare, 10_000)),
+        ("Wide, 200 × 5,000, RBF", SVC().fit, grid, tuned_svc, *held_out(wide, labels, 1000)),
+        ("Separable, 2,000 × 10", SVC().fit, grid, tuned_svc, *held_out(*separable, 1000)),
+        (f"{rare[1].mean():.1%} positives, 5,000 × 10", SVC().fit, grid, tuned_svc, *held_out(*rare, 10_000)),
         (
             "BayesianCalibratedClassifier(LogisticRegression), 100,000 × 20",
             BayesianCalibratedClassifier(LogisticRegression(), progress=False).fit,
             "CalibratedClassifierCV",
             CalibratedClassifierCV(LogisticRegression(), ensemble=False, n_jobs=-1).fit,
-            *_held_out(*linear_rows(110_000, seed=options.seed), 10_000),
+            *held_out(*linear_rows(110_000, seed=options.seed), 10_000),
         ),
     ]
     if not options.quick:
         text, peer = (
-            _held_out(*_documents(4000, 30_000, rng), 2000),
-            partial(grid_searched_linear_svc, standardize=False),
+            held_out(*_documents(4000, 30_000, rng), 2000),
+            partial(tuned_linear_svc, standardize=False),
         )
         for inference in ("mh", "ep"):
             ours = SVC("linear", standardize=False, inference=inference).fit
             cases.append((f"Sparse text, 2,000 × 30,000, {inference}", ours, linear, peer, *text))
         X, y = options.uci("letter")
-        cases.append(
-            ("26 classes, 2,000 × 16", SVC().fit, grid, grid_searched_svc, *_held_out(X[:6000], y[:6000], 4000))
-        )
+        cases.append(("26 classes, 2,000 × 16", SVC().fit, grid, tuned_svc, *held_out(X[:6000], y[:6000], 4000)))
     SVC().fit(*curved_rows(200))
-    grid_searched_svc(*curved_rows(200))
+    tuned_svc(*curved_rows(200))
     return table(_fits(*case) for case in cases)[1]
