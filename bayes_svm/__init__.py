@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayes_svm import datasets, models
-    from bayes_svm.diagnostics import summary
     from bayes_svm.estimators.calibrated import BayesianCalibratedClassifier
-    from bayes_svm.estimators.loading import load
     from bayes_svm.estimators.platt import BayesianPlatt
     from bayes_svm.estimators.regression import BayesianRegression
     from bayes_svm.estimators.svc import BayesianSVC
     from bayes_svm.features.maps import phi1, phi2
-    from bayes_svm.inference.sampling import sample
-    from bayes_svm.noise import Flip, Relabel
+    from bayes_svm.mcmc.summaries import summary
+    from bayes_svm.models.noise import Flip, Relabel
+    from bayes_svm.persistence.loading import load
     from bayes_svm.reporting import plots
     from bayes_svm.reporting.comparison import compare
     from bayes_svm.reporting.html import report
+    from bayes_svm.sampling import sample
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use: a fit needs no PyMC or matplotlib, and `bayes-svm --help` needs nothing.
 _HOMES = {
@@ -26,18 +26,18 @@ _HOMES = {
     "BayesianPlatt": "estimators.platt",
     "BayesianRegression": "estimators.regression",
     "BayesianSVC": "estimators.svc",
-    "Flip": "noise",
-    "Relabel": "noise",
+    "Flip": "models.noise",
+    "Relabel": "models.noise",
     "compare": "reporting.comparison",
     "datasets": "datasets",
-    "load": "estimators.loading",
+    "load": "persistence.loading",
     "models": "models",
     "phi1": "features.maps",
     "phi2": "features.maps",
     "plots": "reporting.plots",
     "report": "reporting.html",
-    "sample": "inference.sampling",
-    "summary": "diagnostics",
+    "sample": "sampling",
+    "summary": "mcmc.summaries",
 }
 __all__ = [
     "BayesianCalibratedClassifier", "BayesianPlatt", "BayesianRegression", "BayesianSVC", "Flip", "Relabel",

@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.special import ndtri
 
 type Array = NDArray[Any]
-type Table = Any  # an array-like, a DataFrame or a SciPy sparse matrix
+type Matrix = Array | sparse.csr_array  # Rows that have been checked.
+type Table = ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix  # Rows as users pass them.
+type Column = ArrayLike | pd.Series  # One value for each row, as users pass it.
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
 BLOCK_ELEMENTS = 2**18
@@ -20,12 +23,23 @@ def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS) -> list[sl
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def squared_norms(rows: Table) -> Array:
-    return rows.power(2).sum(axis=1) if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows)
+def squared_norms(rows: Matrix) -> Array:
+    return np.einsum("ij,ij->i", rows, rows) if isinstance(rows, np.ndarray) else rows.power(2).sum(axis=1)
 
 
-def dense(values: Table) -> Array:
-    return values.toarray() if sparse.issparse(values) else values
+def dense(values: Matrix) -> Array:
+    return values.toarray() if isinstance(values, sparse.sparray | sparse.spmatrix) else values
+
+
+def by_class(scores: Array) -> Array:
+    """(rows, classes) from (rows, 1 or classes). Of two classes only the second is scored, and the first has 0."""
+    return np.pad(scores, [(0, 0), (max(2 - scores.shape[1], 0), 0)])
+
+
+def against_the_rest(proba: Array) -> Array:
+    """(rows, classes) that sum to 1, from each scored class's probability against the rest."""
+    proba = np.hstack([1 - proba, proba]) if proba.shape[1] == 1 else proba + 1e-300
+    return proba / proba.sum(axis=1, keepdims=True)
 
 
 def even_normals(count: int, seed: int = 0) -> Array:

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from bayes_svm.arrays import Array, Seed, Table
-from bayes_svm.noise import Noise, channel_for
-from bayes_svm.validation import encode_labels
+from bayes_svm.arrays import Array, Column, Seed
+from bayes_svm.data.checks import encode_labels, row_count
+from bayes_svm.models.noise import Noise, channel_for
 
 CHANG_SHARE, CHANG_VARIANCE = 0.2, 0.7
 
@@ -31,14 +31,14 @@ def make_two_gaussians(
     return rng.normal(2 * y - 1, np.sqrt(variance))[:, None], y
 
 
-def two_gaussians_posterior(X: Table, variance: float = CHANG_VARIANCE) -> Array:
+def two_gaussians_posterior(X: Column, variance: float = CHANG_VARIANCE) -> Array:
     """The exact P(y = 1 | x) of `make_two_gaussians`."""
-    return expit(2 * np.ravel(X) / variance + np.log(CHANG_SHARE / (1 - CHANG_SHARE)))
+    return expit(2 * np.asarray(X).ravel() / variance + np.log(CHANG_SHARE / (1 - CHANG_SHARE)))
 
 
-def corrupt_labels(y: Table, noise: Noise, random_state: Seed = None) -> Array:
+def corrupt_labels(y: Column, noise: Noise, random_state: Seed = None) -> Array:
     """Pass labels through `noise`, which must have a rate."""
-    classes, labels = encode_labels(y, np.ones(len(y)))
+    classes, labels = encode_labels(y, np.ones(row_count(y)))
     channel = channel_for(noise, labels)
     if channel is None or channel.known_rates is None:
         raise ValueError("noise needs a rate to corrupt labels with, such as Relabel(0.2).")

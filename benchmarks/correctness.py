@@ -90,7 +90,7 @@ def ep_error(options):
             exact, ep = (
                 BayesianSVC(**settings, inference=i, random_state=0, progress=False).fit(X, y) for i in ("mh", "ep")
             )
-            (mean, variance), (near, spread) = (fit._machines.moments(fit._inputs(new)) for fit in (exact, ep))
+            (mean, variance), (near, spread) = (fit.posterior_.at(new).decision_moments for fit in (exact, ep))
             shift, ratio = np.abs(near - mean) / np.sqrt(variance), np.sqrt(spread / variance)
             gap = np.abs(ep.predict_proba(new) - exact.predict_proba(new)).max()
             cells[label] = f"{shift.max():.2f}; {ratio.min():.2f}–{ratio.max():.2f}; {gap:.3f}"

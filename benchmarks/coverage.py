@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_svm import BayesianPlatt, BayesianSVC, Relabel, datasets
-from bayes_svm.diagnostics import hdi
+from bayes_svm.mcmc.summaries import hdi
 from benchmarks.common import table
 
 

@@ -1,7 +1,6 @@
 """The sigmoid, label noise, and the two calibrators."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,10 +18,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianSVC, Flip, Relabel, compare, datasets, models
-from bayes_svm.inference.metropolis import importance
-from bayes_svm.inference.sigmoid import sampler
-from bayes_svm.inference.sigmoid.binning import compress, locate
-from bayes_svm.inference.sigmoid.density import Sigmoid
+from bayes_svm.calibration import sampler
+from bayes_svm.calibration.binning import compress, locate
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.mcmc.metropolis import importance
 from bayes_svm.reporting.deterministic import fit_platt, prior_compensation
 from tests.helpers import LIMIT, difference, logistic_rows, worst_error
 
@@ -42,19 +41,19 @@ def scored(rng, rows, noise=None, classes=2):
 def test_the_array_density_equals_pymcs(rng, classes, noise):
     scores, _, y = scored(rng, 50, Flip(0.2), classes)
     weights, verified, increasing = rng.uniform(0.5, 2, 50), rng.random(50) < 0.3, classes == 3
-    sigmoid = Sigmoid.build(scores.reshape(50, -1), y, weights, verified, noise, increasing)
+    density = SigmoidDensity.build(scores.reshape(50, -1), y, weights, verified, noise, increasing)
     model = models.platt(scores, y, noise=noise, verified=verified, sample_weight=weights, increasing=increasing)
-    logp, theta = model.compile_logp(), rng.normal(0, 0.7, (6, sigmoid.size))
+    logp, theta = model.compile_logp(), rng.normal(0, 0.7, (6, density.sigmoid.size))
 
     def theirs(x):
-        parts = zip(model.initial_point().items(), np.split(x, [1, 1 + sigmoid.n_offsets]), strict=False)
+        parts = zip(model.initial_point().items(), np.split(x, [1, 1 + density.sigmoid.n_offsets]), strict=False)
         return logp({name: part.reshape(like.shape) for (name, like), part in parts})
 
     expected = np.array([theirs(x) for x in theta])
-    assert np.ptp(expected - [sigmoid.derivatives(x)[0] for x in theta]) < 1e-6
-    assert np.ptp(expected - sigmoid.log_density(theta)) < 1e-3
-    numeric = approx_fprime(theta[0], lambda x: sigmoid.derivatives(x)[0], 1e-7)
-    np.testing.assert_allclose(sigmoid.derivatives(theta[0])[1], numeric, atol=1e-3)
+    assert np.ptp(expected - [density.derivatives(x)[0] for x in theta]) < 1e-6
+    assert np.ptp(expected - density.log_density(theta)) < 1e-3
+    numeric = approx_fprime(theta[0], lambda x: density.derivatives(x)[0], 1e-7)
+    np.testing.assert_allclose(density.derivatives(theta[0])[1], numeric, atol=1e-3)
 
 
 @pytest.mark.parametrize("route", ["independent", "hamiltonian", "nuts"])
@@ -65,7 +64,7 @@ def test_the_noisy_sigmoid_agrees_with_quadrature(rng, monkeypatch, route):
         monkeypatch.setattr(sampler, "importance", lambda *logs: (importance(*logs)[0], 0.0))
     platt = BayesianPlatt(Relabel(prior=(2, 5)), inference="nuts" if route == "nuts" else "mh", random_state=rng)
     posterior = platt.fit(scores, y).idata_.posterior
-    centre, scale = platt._calibration.sigmoid.frame
+    centre, scale = platt.posterior_.calibration.sigmoid.centre, platt.posterior_.calibration.sigmoid.scale
     raw, offset, rate = np.linspace(0, 7, 71), np.linspace(-1.5, 1.5, 61), np.linspace(0.005, 0.895, 90)
     true = expit(np.sinh(raw)[:, None, None] * (scores - centre) / scale + np.outer(np.cosh(raw), offset)[..., None])
     log_p = np.array([stats.bernoulli._logpmf(y, (1 - r) * true + r * y.mean()).sum(axis=2) for r in rate])
@@ -88,11 +87,11 @@ def test_binning_moves_the_posterior_far_less_than_its_sd(rng, monkeypatch, rows
     y = datasets.corrupt_labels(rng.random(rows) < expit(3 * steepness * scores), Flip(0.1), rng).astype(int)
     used = []
     monkeypatch.setattr(sampler, "compress", lambda *arguments: used.append(compress(*arguments)) or used[-1])
-    fitted = BayesianPlatt(Flip(), random_state=rng).fit(scores, y)._calibration
-    theta = fitted.theta[::100]
+    fitted = BayesianPlatt(Flip(), random_state=rng).fit(scores, y).posterior_
+    theta = fitted.calibration.theta[::100]
     assert len(used[-1].labels) < rows / 5
-    assert np.std(used[-1].log_density(theta) - replace(fitted.sigmoid).log_density(theta)) < 0.03
-    assert len(locate(fitted.sigmoid)[0].labels) <= min(rows, 10_000)
+    assert np.std(used[-1].log_density(theta) - fitted.training.density.log_density(theta)) < 0.03
+    assert len(locate(fitted.training.density)[0].labels) <= min(rows, 10_000)
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,16 @@ def test_a_row_that_holds_the_targets_name_is_not_the_header(table, run):
     assert "rows: 60" in run(FIT).out
 
 
+def test_the_training_data_is_kept_only_on_request(table, run):
+    assert "holds no training rows" in run(FIT).err
+    with pytest.raises(ValueError, match="--keep-data"):
+        load("model.nc").loo()
+    message = run(FIT + " --kernel rbf").err
+    assert f"{load('model.nc').basis_size_} training rows" in message
+    assert "holds the training data" in run(FIT + " --keep-data").err
+    assert load("model.nc").loo().n_data_points == 60
+
+
 def test_inputs_are_never_overwritten(table, run, refused, tmp_path):
     run(FIT)
     (tmp_path / "link.csv").symlink_to("data.csv")

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianRegression, BayesianSVC, Relabel
-from bayes_svm.diagnostics import hdi
+from bayes_svm.mcmc.summaries import hdi
 from tests.helpers import logistic_rows
 
 SCORES, LABELS = np.array([-3, -2, -1, 0.5, -0.5, 1, 2, 3]), np.repeat([0, 1], 4)
@@ -84,10 +84,11 @@ def test_weights_are_repeats_and_zero_is_absence(rng, kind):
 @pytest.mark.parametrize(("classes", "each"), [(2, 3), (3, 4)])
 def test_a_few_rows_sorted_by_class(rng, make, classes, each):
     y = np.repeat(np.arange(classes), each)
-    X = 3 * np.eye(classes)[y] + rng.standard_normal((len(y), classes))
-    proba = make().fit(X, y).predict_proba(X)
-    assert proba.shape == (len(y), classes)
-    np.testing.assert_allclose(proba.sum(axis=1), 1)
+    X = 3 * np.eye(classes)[y] + rng.normal(0, 0.5, (len(y), classes))
+    model = make().fit(X, y)
+    assert model.predict_proba(3 * np.eye(classes)).diagonal().min() > 0.6
+    between_the_classes = np.full((1, classes), 3 / classes)
+    assert np.ptp(model.predict_proba_interval(between_the_classes), axis=2).max() > 0.4
 
 
 def test_clean_labels_are_not_called_wrong(rng):
@@ -186,7 +187,8 @@ def test_extreme_C(rng, kernel, C):
 def test_a_wall_too_steep_to_sample_is_reported(rng):
     X = rng.standard_normal((30, 10))
     with pytest.warns(ConvergenceWarning, match="temperature"):
-        BayesianSVC("linear", C=1e9, temperature=1, draws=400, random_state=rng).fit(X, X[:, 0] > 0)
+        svc = BayesianSVC("linear", C=1e9, temperature=1, draws=400, random_state=rng).fit(X, X[:, 0] > 0)
+    assert svc.convergence_ == "not converged"
 
 
 @pytest.mark.parametrize("kind", [BayesianSVC, BayesianRegression])

@@ -7,14 +7,12 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from bayes_svm import BayesianSVC, models, sample
-from bayes_svm.inference.hinge import sampler
-from bayes_svm.inference.hinge.ep import approximate
-from bayes_svm.inference.hinge.problem import Hinge
-from bayes_svm.inference.hinge.whitened import Whitened
-from bayes_svm.inference.metropolis import _follow, accepts
-from tests.helpers import LIMIT, errors, logistic_rows, worst_error
+from bayes_svm.mcmc.metropolis import _follow, accepts
+from bayes_svm.svm import sampler
+from bayes_svm.svm.ep import approximate
+from bayes_svm.svm.whitened import Whitened
+from tests.helpers import LIMIT, B, errors, hinge_problem, logistic_rows, marginals, worst_error
 
-B = 2.0
 CASES = {"overlapping": (0.0, 1.0), "separable": (0.6, 1.0), "C=100": (0.0, 100.0), "separable, C=100": (0.6, 100.0)}
 
 
@@ -22,21 +20,6 @@ def one_column(rng, gap, rows=24):
     y = np.tile([-1, 1], rows // 2)
     x = y * (gap + np.abs(rng.standard_normal(rows))) if gap else 0.7 * y + rng.standard_normal(rows)
     return x[:, None], y
-
-
-def marginals(X, y, C, shift=0.0):
-    """The grids and masses of w and b, zooming in on where the mass is. `shift` adds shift·b to the log density."""
-    ranges = [(-12, 12), (-12, 12)]
-    for points in (121, 121, 401):
-        w, b = (np.linspace(*bounds, points) for bounds in ranges)
-        log_p = -(w[:, None] ** 2) / 2 - b**2 / (2 * B**2) + shift * b
-        for x, label in zip(X[:, 0], y, strict=True):
-            log_p = log_p - C * np.maximum(0, 1 - label * (x * w[:, None] + b))
-        live = log_p > log_p.max() - 25
-        spans = ((w, live.any(axis=1)), (b, live.any(axis=0)))
-        ranges = [(grid[kept][0] - 2 * np.diff(grid)[0], grid[kept][-1] + 2 * np.diff(grid)[0]) for grid, kept in spans]
-    mass = np.exp(log_p - log_p.max())
-    return {"w": (w, mass.sum(axis=1)), "b": (b, mass.sum(axis=0))}
 
 
 def against_quadrature(idata, reference):
@@ -107,7 +90,7 @@ def test_the_tuned_path_reads_data_that_was_set_later(rng):
 def test_the_screened_density_equals_pymcs(rng, radius):
     X, y = logistic_rows(rng, 900, 4)
     weights = rng.uniform(0.5, 2, len(y))
-    problem = Hinge.build(np.column_stack([X, np.ones(len(y))]), 2.0 * y - 1, weights, 3, 2, 5)
+    problem = hinge_problem(X, y, weights, 3, 2, 5)
     whitened = Whitened.build(problem, approximate(problem), radius)
     z = rng.standard_normal((40, 5)) * np.geomspace(0.01, 1000, 40)[:, None]
     logp = models.svm(X, y, C=3, temperature=2, intercept_scale=5, sample_weight=weights).compile_logp()
@@ -157,11 +140,8 @@ def test_the_mode_is_the_optimum(rng, C):
 
 def test_cavities_match_refitting_without_the_row(rng):
     X, y = logistic_rows(rng, 40)
-    design, signs = np.column_stack([X, np.ones(40)]), 2.0 * y - 1
-    fit = approximate(Hinge.build(design, signs, np.ones(40), 1, 2, 20), tolerance=1e-4)
-    refits = [
-        approximate(Hinge.build(design, signs, 1 + 1e-9 - np.eye(40)[i], 1, 2, 20), tolerance=1e-4) for i in range(40)
-    ]
+    fit = approximate(hinge_problem(X, y, np.ones(40), 1, 2, 20), tolerance=1e-4)
+    refits = [approximate(hinge_problem(X, y, 1 + 1e-9 - np.eye(40)[i], 1, 2, 20), tolerance=1e-4) for i in range(40)]
     refitted = np.array([refit.margin[i] for i, refit in enumerate(refits)])
     assert np.abs(fit.loo_margin - refitted).mean() < np.abs(fit.margin - refitted).mean() / 5
 

@@ -45,6 +45,15 @@ def test_intervals_match_the_classical_ones_whatever_the_units(rng):
         np.testing.assert_allclose(widths, 2 * reach * np.sqrt(hat.diagonal()[:9] + extra), rtol=0.03)
 
 
+def test_the_posterior_gives_draws_at_new_rows(rng):
+    X, y = salaries(rng)
+    fit = BayesianRegression(random_state=rng).fit(X, y)
+    rows, draws = fit.posterior_.at(X[:3]), fit.idata_.posterior
+    means = rows.draws("mean")
+    np.testing.assert_allclose(means[1], np.ravel(draws.beta.values @ X[1] + draws.intercept.values))
+    assert errors((rows.draws("observation") - means)[1].reshape(4, -1) ** 2, np.mean(draws.sigma.values**2)) < LIMIT
+
+
 def test_the_slides_map_is_close_to_ols(rng):
     comparison = compare(BayesianRegression(random_state=rng).fit(*datasets.make_line(random_state=rng)))
     lines = comparison.parameters.loc[["intercept", "beta[x0]"]]

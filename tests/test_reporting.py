@@ -83,5 +83,7 @@ def test_metrics_on_known_cases(rng):
     scores = probability_scores(np.tile([0.2, 0.8], (4, 1)), np.array([0, 0, 1, 1]))
     assert scores == pytest.approx({"log loss": -np.log(0.16) / 2, "Brier score": 0.34, "calibration error": 0.3})
     X = rng.standard_normal((1000, 300))
-    covered = interval_coverage(BayesianRegression(random_state=rng).fit(X, X[:, 0] + rng.standard_normal(1000)))
+    covered = interval_coverage(
+        BayesianRegression(random_state=rng).fit(X, X[:, 0] + rng.standard_normal(1000)).posterior_
+    )
     np.testing.assert_allclose(covered.iloc[:, 0], [0.5, 0.8, 0.95], atol=0.06)

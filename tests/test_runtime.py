@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from bayes_svm import BayesianSVC, runtime
-from bayes_svm.inference.hinge.sampler import HamiltonianChain
+from bayes_svm import BayesianSVC
+from bayes_svm.runtime import progress as progress_module
+from bayes_svm.svm.sampler import HamiltonianChain
 from tests.helpers import logistic_rows
 
 
@@ -49,7 +50,7 @@ def test_an_interrupt_stops_the_workers_and_leaves_no_half_fit(rng, monkeypatch)
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_slow_runs_show_progress_on_stderr(rng, monkeypatch, capsys, progress):
-    monkeypatch.setattr(runtime, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress_module, "QUIET_SECONDS", 0)
     BayesianSVC(progress=progress).fit(*logistic_rows(rng))
     output = capsys.readouterr()
     assert ("Tuning" in output.err) == progress

@@ -1,5 +1,6 @@
 """`sample` and the builders, as a PyMC user meets them."""
 
+import warnings
 from functools import partial
 
 import arviz as az
@@ -11,7 +12,9 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from bayes_svm import Relabel, datasets, models, sample, summary
-from bayes_svm.diagnostics import find_shortfall, hdi
+from bayes_svm.mcmc import nuts
+from bayes_svm.mcmc.convergence import find_shortfall
+from bayes_svm.mcmc.summaries import clearest, hdi
 from tests.helpers import LIMIT, errors, logistic_rows
 
 
@@ -43,12 +46,12 @@ def test_both_methods_give_one_shape_and_the_slides_regression(rng):
     X, y = datasets.make_line(random_state=rng)
     wide = partial(pm.Normal, sigma=20)
     model = models.regression(pd.DataFrame(X, columns=["x"]), y, priors={"beta": wide, "intercept": wide})
-    ours, nuts = (sample(model, method, log_likelihood=True, random_state=rng) for method in ("mh", "nuts"))
-    assert set(ours.children) == set(nuts.children)
-    assert ours.posterior.sizes == nuts.posterior.sizes
-    assert {"lp", "acceptance_rate", "n_steps", "diverging"} <= set(ours.sample_stats) & set(nuts.sample_stats)
+    ours, theirs = (sample(model, method, log_likelihood=True, random_state=rng) for method in ("mh", "nuts"))
+    assert set(ours.children) == set(theirs.children)
+    assert ours.posterior.sizes == theirs.posterior.sizes
+    assert {"lp", "acceptance_rate", "n_steps", "diverging"} <= set(ours.sample_stats) & set(theirs.sample_stats)
     ols = stats.linregress(X[:, 0], y)
-    for idata in (ours, nuts):
+    for idata in (ours, theirs):
         assert idata.log_likelihood.y.dims == ("chain", "draw", "row")
         assert errors(idata.posterior.beta.sel(feature="x"), ols.slope) < LIMIT
         table = summary(idata).loc[["intercept", "beta[x]", "sigma"]]
@@ -94,7 +97,40 @@ def test_builders_draw_from_the_prior_and_predict_new_rows(rng):
 def test_a_short_run_says_that_it_has_not_converged(rng):
     with pytest.warns(ConvergenceWarning, match="draws=1000"):
         idata = sample(models.svm(*logistic_rows(rng)), draws=30, chains=2)
+    assert summary(idata).attrs["convergence"] == "not converged"
     assert summary(idata).attrs["verdict"].startswith("Not converged")
+
+
+@pytest.mark.parametrize(
+    ("faults", "runs", "convergence"),
+    [
+        ([], [(1000, False)], "converged"),
+        (["slow"], [(1000, False), (4000, False)], "converged"),
+        (["lost", "slow"], [(1000, False), (1000, True), (4000, True)], "converged"),
+        (["lost"] * 3, [(1000, False), (1000, True), (4000, True)], "not converged"),
+        (["diverging"], [(1000, False)], "not converged"),
+    ],
+)
+def test_nuts_is_retried_only_for_what_a_retry_mends(rng, monkeypatch, faults, runs, convergence):
+    seen, faults = [], iter(faults)
+
+    def run(model, plan, sampler, target_accept, start):
+        seen.append((plan.draws, start is not None))
+        fault, x = next(faults, None), rng.standard_normal((4, plan.draws))
+        x = np.repeat(x[:, ::25], 25, axis=1) if fault == "slow" else x + 5 * (fault == "lost") * np.eye(4, 1)
+        return {"x": x}, {"lp": x, "diverging": np.full(x.shape, fault == "diverging")}
+
+    monkeypatch.setattr(nuts, "_run", run)
+    monkeypatch.setattr(nuts, "climbed_point", lambda model, rng: {})
+    with pm.Model() as model, warnings.catch_warnings(action="ignore"):
+        pm.Normal("x")
+        assert sample(model, "nuts").posterior.attrs["convergence"] == convergence
+    assert seen == runs
+
+
+def test_the_clearest_weights():
+    assert clearest(np.array([9, -3, 0.1, 2]), np.array([9, 1, 0.01, 1]), 2).tolist() == [1, 2]
+    assert clearest(np.array([[1, 0, 2], [1, -5, 0]]), np.ones((2, 3)), 2).tolist() == [1, 2]
 
 
 def test_the_quick_screen_never_passes_what_arviz_fails(rng):

@@ -16,14 +16,14 @@ from scipy import stats
 from scipy.special import expit
 
 from bayes_svm import Flip, models
-from bayes_svm.inference.chains import Plan
-from bayes_svm.inference.graph import FlatModel
-from bayes_svm.inference.metropolis import MarkovChain
-from bayes_svm.inference.proposals import Hamiltonian, RandomWalk
-from bayes_svm.inference.regression import Regression
-from bayes_svm.inference.sigmoid.density import Sigmoid
-from bayes_svm.inference.sigmoid.sampler import sample_sigmoid
-from bayes_svm.priors import RegressionPrior
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.sampler import sample_sigmoid
+from bayes_svm.mcmc.chains import Plan
+from bayes_svm.mcmc.graph import FlatModel
+from bayes_svm.mcmc.metropolis import MarkovChain
+from bayes_svm.mcmc.proposals import Hamiltonian, RandomWalk
+from bayes_svm.models.priors import RegressionPrior
+from bayes_svm.regression.density import RegressionDensity
 
 DATASETS = int(os.environ.get("SBC_DATASETS", "50"))
 DRAWS = 500
@@ -45,7 +45,7 @@ class Line:
 
     def tuned(self, y, rng, bug=False):
         prior = RegressionPrior(np.zeros(1), 0.0, np.ones(1), 1.0, 1.0)
-        problem = Regression.build(self.X, y, np.ones(len(y)), prior, True)
+        problem = RegressionDensity.build(self.X, y, np.ones(len(y)), prior, True)
         if bug:  # The two coefficients' degrees of freedom are forgotten.
             problem = replace(problem, total_weight=problem.total_weight + 2)
         intercept, beta, sigma = problem.sample(Plan(DRAWS, 1, None, rng)).values[0].T
@@ -60,18 +60,18 @@ class NoisySigmoid:
         self.placeholder = (self.scores > 0).astype(int)
         self.model = models.platt(self.scores, self.placeholder, noise=self.noise)
         ones, verified = np.ones(len(self.scores)), np.zeros(len(self.scores), dtype=bool)
-        self.sigmoid = Sigmoid.build(self.scores[:, None], self.placeholder, ones, verified, self.noise, False)
+        self.density = SigmoidDensity.build(self.scores[:, None], self.placeholder, ones, verified, self.noise, False)
 
     def simulate(self, rng):
         raw, offset, share = rng.normal(0, 1.5), rng.normal(0, 2.5), rng.beta(2, 4)
-        true = rng.random(len(self.scores)) < expit(np.sinh(raw) * self.sigmoid.scores[1] + offset * np.cosh(raw))
+        true = rng.random(len(self.scores)) < expit(np.sinh(raw) * self.density.scores[1] + offset * np.cosh(raw))
         return [raw, offset, np.log(share / (1 - share))], (true ^ (rng.random(len(true)) < share / 2)).astype(int)
 
     def tuned(self, y, rng, bug=False):
-        sigmoid = replace(self.sigmoid, labels=y)
+        density = replace(self.density, labels=y)
         if bug:  # Half of the rows skip the noise.
-            sigmoid = replace(sigmoid, verified=np.arange(len(y)) % 2 == 0)
-        return sample_sigmoid(sigmoid, Plan(DRAWS, 1, None, rng)).values[0]
+            density = replace(density, verified=np.arange(len(y)) % 2 == 0)
+        return sample_sigmoid(density, Plan(DRAWS, 1, None, rng)).values[0]
 
 
 def through_pymc(problem, sampler):

@@ -27,11 +27,11 @@ from bayes_svm import (
     datasets,
     phi1,
     phi2,
-    runtime,
 )
 from bayes_svm.estimators import svc as svc_module
 from bayes_svm.features.basis import Basis, expand
 from bayes_svm.features.kernels import Kernel
+from bayes_svm.runtime import parallel as parallel_module
 from tests.helpers import logistic_rows
 
 
@@ -70,22 +70,23 @@ def test_the_slides_circle(rng, feature_map, least):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "features"),
     [
-        {},
-        {"kernel": "poly"},
-        {"kernel": laplacian_kernel},
-        {"kernel": "linear", "feature_map": PolynomialFeatures(2)},
-        {"basis_size": 40},
+        ({}, range(11, 201)),
+        ({"kernel": "poly"}, [10]),  # The monomials of two columns up to degree 3.
+        ({"kernel": laplacian_kernel}, [200]),
+        ({"kernel": "linear", "feature_map": PolynomialFeatures(2)}, [6]),
+        ({"basis_size": 15}, [15]),
     ],
 )
-def test_curved_models_beat_the_linear_one_by_leave_one_out(rng, options):
+def test_curved_models_beat_the_linear_one_by_leave_one_out(rng, options, features):
     X = rng.standard_normal((200, 2))
     y = rng.random(200) < expit(5 * X[:, 0] * X[:, 1])
     curved, linear = BayesianSVC(**options, random_state=rng).fit(X, y), BayesianSVC("linear").fit(X, y)
-    table = az.compare({"linear": linear.loo(), "curved": curved.loo()})
-    assert table.index[0] == "curved"
-    assert curved.basis_size_ <= options.get("basis_size", 200)
+    gains = (curved.loo().elpd_i - linear.loo().elpd_i).values
+    assert gains.mean() > 3 * gains.std() / np.sqrt(200)
+    assert az.compare({"linear": linear.loo(), "curved": curved.loo()}).index[0] == "curved"
+    assert curved.basis_size_ in features
 
 
 def test_leave_one_out_predicts_the_loss_on_new_rows(rng):
@@ -122,18 +123,40 @@ def test_far_from_the_data_the_model_is_unsure(rng):
 
 
 def test_intervals_cover_the_truth_and_narrow(rng):
-    def covered_and_width(rows):
-        X, y = logistic_rows(rng, rows + 100)
-        low, high = (
-            BayesianSVC(inference="ep", random_state=rng).fit(X[100:], y[100:]).predict_proba_interval(X[:100])[:, 1].T
-        )
-        truth = expit(2.5 * X[:100, 0] - X[:100, 1] / 2)
-        return np.mean((low <= truth) & (truth <= high)), np.mean(high - low)
+    """Each bound must be cleared by two standard errors, so noise can only make this harder to pass."""
 
-    small, large = (np.array([covered_and_width(rows) for _ in range(8)]) for rows in (100, 800))
-    for covered in (small[:, 0], large[:, 0]):
-        assert covered.mean() + 3 * covered.std(ddof=1) / np.sqrt(8) > 0.93
-    assert large[:, 1].mean() < 0.7 * small[:, 1].mean()
+    def measure(rows):
+        X, y = logistic_rows(rng, rows + 50)
+        svc = BayesianSVC(inference="ep", random_state=rng).fit(X[50:], y[50:])
+        truth = expit(2.5 * X[:50, 0] - X[:50, 1] / 2)
+        wide, narrow = (svc.predict_proba_interval(X[:50], prob)[:, 1].T for prob in (0.95, 0.5))
+        return [np.mean((low <= truth) & (truth <= high)) for low, high in (wide, narrow)] + [np.ptp(wide, 0).mean()]
+
+    small, large = (np.array([measure(rows) for _ in range(40)]) for rows in (100, 800))
+    for results in (small, large):
+        (of_95, of_50, _), (error_95, error_50, _) = results.mean(axis=0), results.std(axis=0, ddof=1) / np.sqrt(40)
+        assert of_95 - 2 * error_95 > 0.87
+        assert 0.33 < of_50 - 2 * error_50 < of_50 + 2 * error_50 < 0.8
+    assert large[:, 2].mean() < 0.7 * small[:, 2].mean()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_posterior_gives_draws_at_new_rows(rng, kernel, classes):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    svc = BayesianSVC(kernel, feature_map=np.log, random_state=rng).fit(X, y % classes)
+    new = X[::30] * 1.1
+    rows = svc.posterior_.at(new)
+    f, (mean, variance) = rows.decision_draws(), rows.decision_moments
+    assert f.shape == (5, 1 if classes == 2 else 3, 4000)
+    np.testing.assert_allclose(f.mean(axis=2), mean, atol=1e-6)
+    np.testing.assert_allclose(f.var(axis=2), variance, rtol=0.1)
+    np.testing.assert_allclose(rows.proba_draws(), svc.predict_proba_draws(new))
+    if kernel == "linear":
+        w, b = svc.map_["w"], svc.map_["b"]
+        np.testing.assert_allclose(rows.decision_mode().ravel(), np.ravel(np.log(new).to_numpy() @ w.T + b))
+    with pytest.raises(ValueError, match="feature names"):
+        svc.posterior_.at(new.iloc[:, ::-1])
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -161,6 +184,7 @@ def test_ep_is_close_to_exact_and_claims_no_convergence(rng):
     np.testing.assert_allclose(ep.predict_proba(X), exact.predict_proba(X), atol=0.03)
     assert "r_hat" in exact.summary()
     assert not {"r_hat", "ess_bulk"} & set(ep.summary())
+    assert (exact.convergence_, ep.convergence_) == ("converged", "approximate")
     assert "approximation" in ep.verdict_
     assert ep.idata_.posterior.sizes["chain"] == 1
 
@@ -188,14 +212,14 @@ def test_data_that_stays_sparse_gives_the_dense_answer(rng, monkeypatch, kernel)
     y = X[:, :150].sum(axis=1) > X[:, 150:].sum(axis=1)
     options = {"C": 1, "gamma": 0.05, "standardize": False, "inference": "ep", "random_state": 0}
     thin, full = (BayesianSVC(kernel, **options).fit(data, y) for data in (X, X.toarray()))
-    assert sparse.issparse(thin._machines.rows.Z)
+    assert sparse.issparse(thin.posterior_.training.rows.Z)
     np.testing.assert_allclose(thin.predict_proba(X), full.predict_proba(X), atol=1e-3)
     np.testing.assert_allclose(thin.predict_proba_interval(X.toarray()), thin.predict_proba_interval(X), atol=1e-9)
     assert (compare(thin).predictions.eval("MAP == SVC")).mean() > 0.95
 
 
 def test_worker_processes_give_the_serial_result(monkeypatch):
-    monkeypatch.setattr(runtime, "JOBLIB_WORTHY_FLOPS", 0)
+    monkeypatch.setattr(parallel_module, "JOBLIB_WORTHY_FLOPS", 0)
     X, y = load_iris(return_X_y=True)
     serial = BayesianSVC(n_jobs=1, random_state=0).fit(X, y)
     with joblib.parallel_config("loky"):

@@ -36,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
         command.add_argument("--out", required=True, type=Path, metavar="MODEL.nc", help="where to save the model")
         command.add_argument("--report", type=Path, metavar="REPORT.html", help="also write a report")
+        command.add_argument("--keep-data", action="store_true", help="store the training data in the model file")
         command.add_argument("--noise", choices=["relabel", "flip"], help="allow for wrong labels")
         command.add_argument("--noise-rate", type=float, metavar="RATE", help="default: inferred")
         command.add_argument("--sampler", choices=["mh", "nuts", "ep"][: 3 if command is fit else 2], default="mh")

@@ -11,9 +11,9 @@ import pandas as pd
 
 import bayes_svm
 from bayes_svm.cli.tables import read_table, to_csv
-from bayes_svm.features.encoding import Encoder, NumberColumn, find_column, read_labels, read_numbers
+from bayes_svm.data.encoding import Encoder, NumberColumn, find_column, read_labels, read_numbers
 from bayes_svm.files import write_whole
-from bayes_svm.noise import Flip, Noise, Relabel
+from bayes_svm.models.noise import Flip, Noise, Relabel
 
 log = logging.getLogger("bayes_svm")
 
@@ -61,8 +61,8 @@ def calibrate(arguments: Namespace) -> None:
 def predict(arguments: Namespace) -> None:
     _check_outputs([arguments.data, arguments.model], arguments.out)
     model = bayes_svm.load(arguments.model)
-    if hasattr(model, "encoder_"):
-        encoder = vars(model).pop("encoder_")  # Encode once, not in each of the calls below.
+    if model.posterior_.encoder:
+        encoder, model.posterior_.encoder = model.posterior_.encoder, None  # Encode once, not in each call below.
     elif hasattr(model, "feature_names_in_"):
         encoder = Encoder([NumberColumn(name, None) for name in model.feature_names_in_])
     else:
@@ -120,12 +120,21 @@ def _check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
 
 def _fit_and_save(model: Any, encoder: Encoder, table: pd.DataFrame, y: pd.Series, arguments: Namespace) -> None:
     model.fit(encoder.transform(table), y)
-    model.encoder_ = encoder
-    model.save(arguments.out)
-    log.info("Saved %s. It contains the training data.", arguments.out)
+    model.posterior_.encoder = encoder
+    model.save(arguments.out, data=arguments.keep_data)
+    log.info("Saved %s. It holds %s.", arguments.out, _data_held(model, arguments.keep_data))
     if arguments.report:
         _write_report(model, arguments.report)
-    _print_fit(model, max_weights=40 * model._weights_have_names)
+    _print_fit(model, max_weights=40 * model.posterior_.has_named_weights)
+
+
+def _data_held(model: Any, keep_data: bool) -> str:
+    if keep_data:
+        return "the training data"
+    if isinstance(model, bayes_svm.BayesianSVC) and not model.posterior_.has_named_weights:
+        count = sum(basis.landmarks.shape[0] for basis in model.posterior_.functions.distinct_bases if basis)
+        return f"up to {count} training rows, without their labels, as the kernel's landmarks"
+    return "no training rows"
 
 
 def _print_fit(model: Any, max_weights: int | None) -> None:

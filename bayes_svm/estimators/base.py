@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from bayes_svm import diagnostics
-from bayes_svm.arrays import Seed, Table
+from bayes_svm.arrays import Array, Seed
+from bayes_svm.data.checks import check_choice
 from bayes_svm.files import PathLike
-from bayes_svm.inference.chains import Plan
-from bayes_svm.inference.trace import Trace
-from bayes_svm.validation import check_choice
+from bayes_svm.mcmc import summaries
+from bayes_svm.mcmc.chains import Plan
+from bayes_svm.mcmc.convergence import Convergence
+from bayes_svm.posterior import Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 12
 
 
-class BayesianEstimator(BaseEstimator):
+class BayesianEstimator[P: Posterior](BaseEstimator):
+    """`posterior_` is the whole of a fit. The other fitted attributes read it."""
+
     inference: str
     draws: int
     chains: int
@@ -28,76 +31,87 @@ class BayesianEstimator(BaseEstimator):
     random_state: Seed
     n_jobs: int | None
     progress: bool
-    _trace: Trace
+    posterior_: P
 
     @property
     def idata_(self) -> "xr.DataTree":
         """The posterior draws and the sampler's statistics, for ArviZ."""
-        check_is_fitted(self)
-        return self._trace.tree
+        return fitted_posterior(self).trace.tree
+
+    @property
+    def convergence_(self) -> Convergence:
+        """One of "converged", "not converged", and for EP, "approximate"."""
+        return fitted_posterior(self).trace.verdict.convergence
 
     @property
     def verdict_(self) -> str:
         """Whether the sampler converged, in a sentence."""
-        check_is_fitted(self)
-        return self._trace.attrs["verdict"]
+        return fitted_posterior(self).trace.verdict.text
 
     def summary(self, prob: float = 0.95, max_weights: int | None = 40) -> pd.DataFrame:
         """Mean, sd, HDI, ESS, R-hat and MCSE. Of more than `max_weights` weights, the clearest are shown.
 
         `attrs` holds the verdict on convergence and any notes.
         """
-        table = diagnostics.summary(diagnostics.readable(self.idata_, max_weights), prob)
-        table.attrs["notes"] = self._notes()
+        table = summaries.summary(summaries.with_clearest_weights(self.idata_, max_weights), prob)
+        table.attrs["notes"] = self.posterior_.notes()
         return table
 
     def settings(self) -> dict[str, Any]:
         """The data, priors and chosen settings, in words and numbers."""
         raise NotImplementedError
 
-    def save(self, path: PathLike) -> None:
-        """Write one NetCDF file, which `bayes_svm.load` and ArviZ both open. It contains the training data."""
-        from bayes_svm.estimators.saving import save
+    def save(self, path: PathLike, data: bool = False) -> None:
+        """Write one NetCDF file, which `bayes_svm.load` and ArviZ both open.
 
-        save(self, self.idata_, path)
+        It holds no training labels, scores or index, and no training rows but a kernel's landmarks. `data=True`
+        stores them all, for `loo`, `suspects`, `to_pymc`, `compare` and `report`.
+        """
+        from bayes_svm.persistence.saving import save
+
+        check_is_fitted(self)
+        save(self, path, data)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_trace")
+        return "posterior_" in vars(self)
 
     def _begin_fit(self, *methods: str) -> Plan:
-        """Forget any earlier fit, so that a failed one cannot leave a mixture of two."""
+        """Forget any earlier fit, so that a failed one cannot pass for it."""
         check_choice(methods, inference=self.inference)
         plan = Plan.checked(self.draws, self.chains, self.tune, self.random_state)
-        for name in ("_trace", "encoder_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
+        vars(self).pop("posterior_", None)
         return plan
 
-    def _end_fit(self, trace: Trace) -> None:
-        self._trace = trace
-        diagnostics.announce(trace.attrs["verdict"])
-
-    def _encoded(self, X: Table) -> Table:
-        """New rows for a fitted model. One made on the command line encodes a table's text and empty cells."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self.encoder_.transform(X) if hasattr(self, "encoder_") and isinstance(X, pd.DataFrame) else X
-
-    def _check_columns(self, X: Table) -> None:
-        validate_data(self, X, reset=False, skip_check_array=True)
-
-    @property
-    def _weights_have_names(self) -> bool:
-        """Whether the weights are on the user's columns, and so worth showing."""
-        return False
-
-    def _notes(self) -> list[str]:
-        return []
+    def _end_fit(self, posterior: P) -> None:
+        self.posterior_ = posterior
+        posterior.trace.verdict.warn_if_failed(stacklevel=3)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**kwargs)
-        table = self.summary(max_weights=SHOWN_ROWS * self._weights_have_names)
+        table = self.summary(max_weights=SHOWN_ROWS * self.posterior_.has_named_weights)
         facts = "; ".join(f"{name}: {value}" for name, value in self.settings().items())
         lines = "".join(f"<p>{html.escape(line)}</p>" for line in (facts, self.verdict_, *table.attrs["notes"]))
         numbers = table.iloc[:, :4].to_html(float_format="{:.3g}".format, max_rows=2 * SHOWN_ROWS)
         return {"text/plain": repr(self), "text/html": f"<b>{type(self).__name__}</b>{lines}{numbers}"}
+
+
+class ReadsColumns:
+    """scikit-learn's attributes for an estimator whose posterior has a `ColumnReader`."""
+
+    posterior_: Any
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.posterior_.reader.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.posterior_.reader.feature_names_in_
+
+
+def fitted_posterior[P: Posterior](estimator: BayesianEstimator[P]) -> P:
+    """`posterior_`, or scikit-learn's NotFittedError."""
+    if not estimator.__sklearn_is_fitted__():  # scikit-learn's own check is slow beside predicting one row.
+        check_is_fitted(estimator)
+    return estimator.posterior_

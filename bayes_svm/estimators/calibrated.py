@@ -10,18 +10,22 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
-from bayes_svm.arrays import Array, Seed, Table
-from bayes_svm.estimators.classifier import Origin, SigmoidClassifier
-from bayes_svm.estimators.scores import ScoreReader
-from bayes_svm.inference.sigmoid.density import Sigmoid
-from bayes_svm.noise import Noise, channel_for
-from bayes_svm.runtime import job_map, running
-from bayes_svm.validation import encode_labels, probe_rows, row_index, row_mask, row_weights, score_table
+from bayes_svm.arrays import Array, Column, Seed, Table
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
+from bayes_svm.data.checks import encode_labels, first_rows, row_count, row_index, row_mask, row_weights
+from bayes_svm.data.scores import ScoreReader, classifier_output, probability_floor
+from bayes_svm.data.training import RowMap
+from bayes_svm.estimators.base import fitted_posterior
+from bayes_svm.estimators.classifier import SigmoidClassifier
+from bayes_svm.models.noise import Noise, channel_for
+from bayes_svm.runtime.parallel import job_map
+from bayes_svm.runtime.scope import running
 
 
-class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
+class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier[SigmoidPosterior]):
     """A classifier fitted to all the rows, with a Bayesian Platt sigmoid fitted to its out-of-fold scores.
 
     `cv` is a number of shuffled, stratified folds, or any splitter or list of splits. A `FrozenEstimator` is
@@ -51,62 +55,61 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
     def fit(
         self,
         X: Table,
-        y: Table,
-        sample_weight: Array | None = None,
-        verified: Array | None = None,
-        groups: Array | None = None,
+        y: Column,
+        sample_weight: Column | None = None,
+        verified: Column | None = None,
+        groups: Column | None = None,
     ) -> Self:
         """`verified` marks rows whose labels are known to be right. Rows of one group share a fold."""
         plan = self._begin_fit("mh", "nuts")
         index, (X,) = row_index(X, y), indexable(X)
-        weights = row_weights(sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)).copy()
-        self.classes_, labels = encode_labels(y, weights)
+        weights = row_weights(sample_weight, row_count(X)).copy()
+        classes, labels = encode_labels(y, weights)
         checked = row_mask(verified, "verified", len(labels))
-        self._check_estimator()
-        self._probe = probe_rows(X)
+        self._check_estimator(len(classes))
         channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
         with running(self.n_jobs, self.progress):
             if isinstance(self.estimator, FrozenEstimator):
-                self.estimator_, table = self.estimator, _output(self.estimator, X)
-                if not np.array_equal(self.estimator.classes_, self.classes_):
-                    raise ValueError(f"y has classes {self.classes_}, but estimator has {self.estimator.classes_}.")
+                classifier, table = self.estimator, classifier_output(self.estimator, X)
+                if not np.array_equal(self.estimator.classes_, classes):
+                    raise ValueError(f"y has classes {classes}, but estimator has {self.estimator.classes_}.")
             else:
-                splits = self._splits(X, labels, weights, groups, int(plan.rng.integers(2**31)))
-                given = None if sample_weight is None else weights
-                task = partial(_fit_fold, self.estimator, X, self.classes_[labels], given)
+                splits = self._splits(X, classes, labels, weights, groups, int(plan.rng.integers(2**31)))
+                task = partial(
+                    _fit_fold, self.estimator, X, classes[labels], None if sample_weight is None else weights
+                )
                 everything = np.flatnonzero(weights), None
-                self.estimator_, *outputs = job_map(task, [everything, *splits], 1e6 * len(labels))
-                table, counts = np.zeros((len(labels), outputs[0].shape[1])), np.zeros(len(labels))
-                for (_, test), output in zip(splits, outputs, strict=True):
-                    table[test] += output
-                    counts[test] += 1
-                # A splitter may test a row several times, or never.
-                table /= np.maximum(counts, 1)[:, None]
-                weights *= counts > 0
+                classifier, *outputs = job_map(task, [everything, *splits], 1e6 * len(labels))
+                table, tested = _mean_by_row(outputs, [test for _, test in splits], len(labels))
+                weights *= tested
             kept = weights > 0
-            if len(np.unique(labels[kept])) < len(self.classes_):
+            if len(np.unique(labels[kept])) < len(classes):
                 raise ValueError("cv never tests one of the classes, so that class cannot be calibrated.")
-            probabilities = not hasattr(self.estimator_, "decision_function")
-            self._reader = ScoreReader.fit(table[kept], len(self.classes_), probabilities)
-            self._origin = Origin.of_weighted(weights, index)
-            scores = self._reader(table[kept])
-            sigmoid = Sigmoid.build(scores, labels[kept], weights[kept], checked[kept], self.noise, True)
-            self._end_fit(self._calibrate(sigmoid, plan)[0])
+            floor = None if hasattr(classifier, "decision_function") else probability_floor(table[kept])
+            reader = ScoreReader(len(classes), floor, classifier=classifier)
+            scores = reader.on_logit_scale(table[kept])
+            density = SigmoidDensity.build(scores, labels[kept], weights[kept], checked[kept], self.noise, True)
+            training = ScoredRows(density, RowMap.of_weighted(weights, index))
+            posterior = SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan)
+        posterior.example_rows = first_rows(X)
+        self._end_fit(posterior)
         return self
 
-    def _check_estimator(self) -> None:
+    def _check_estimator(self, n_classes: int) -> None:
         frozen = isinstance(self.estimator, FrozenEstimator)
         settings = (self.estimator.estimator if frozen else self.estimator).get_params()
         shapes = [value for name, value in settings.items() if name.endswith("decision_function_shape")]
-        if "ovo" in shapes and len(self.classes_) > 2:
+        if "ovo" in shapes and n_classes > 2:
             raise ValueError('estimator must score each class, so it needs decision_function_shape="ovr".')
         if get_tags(self.estimator).input_tags.pairwise and not frozen:
             raise ValueError("estimator takes a precomputed kernel, which cannot be split. Give it a callable one.")
 
-    def _splits(self, X: Table, labels: Array, weights: Array, groups: Any, seed: int) -> list[tuple[Array, Array]]:
+    def _splits(
+        self, X: Table, classes: Array, labels: Array, weights: Array, groups: Any, seed: int
+    ) -> list[tuple[Array, Array]]:
         splitter, counts = self.cv, np.bincount(labels[weights > 0])
         if counts.min() < 2:
-            rare = self.classes_.tolist()[counts.argmin()]
+            rare = classes.tolist()[counts.argmin()]
             raise ValueError(f"y has only 1 sample of class {rare!r}; out-of-fold scores need two of each class.")
         if splitter is None or isinstance(splitter, Integral):
             kind = StratifiedKFold if groups is None else StratifiedGroupKFold
@@ -120,16 +123,17 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
         return [split for split in splits if len(split[1])]
 
     @property
+    def estimator_(self) -> Any:
+        """The classifier, fitted to all the rows."""
+        return fitted_posterior(self).reader.classifier
+
+    @property
     def n_features_in_(self) -> int:
         return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
         return self.estimator_.feature_names_in_
-
-    def _inputs(self, X: Table) -> Array:
-        check_is_fitted(self)
-        return self._reader(_output(self.estimator_, X))
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"classifier": " ".join(repr(self.estimator_).split())}
@@ -140,9 +144,13 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier):
         return tags
 
 
-def _output(fitted: Any, X: Table) -> Array:
-    method = fitted.decision_function if hasattr(fitted, "decision_function") else fitted.predict_proba
-    return score_table(method(X))
+def _mean_by_row(outputs: list[Array], tests: list[Array], rows: int) -> tuple[Array, Array]:
+    """Each row's mean score, and whether it has one: a splitter may test a row several times, or never."""
+    table, counts = np.zeros((rows, outputs[0].shape[1])), np.zeros(rows)
+    for test, output in zip(tests, outputs, strict=True):
+        table[test] += output
+        counts[test] += 1
+    return table / np.maximum(counts, 1)[:, None], counts > 0
 
 
 def _fit_fold(estimator: Any, X: Table, y: Array, weights: Array | None, split: tuple[Array, Array | None]) -> Any:
@@ -157,4 +165,4 @@ def _fit_fold(estimator: Any, X: Table, y: Array, weights: Array | None, split: 
             raise ValueError(f"sample_weight was given, but {type(last).__name__} does not take it.")
         options[f"{prefix}sample_weight"] = weights[train]
     fitted.fit(_safe_indexing(X, train), y[train], **options)
-    return fitted if test is None else _output(fitted, _safe_indexing(X, test))
+    return fitted if test is None else classifier_output(fitted, _safe_indexing(X, test))

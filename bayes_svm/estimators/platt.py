@@ -5,24 +5,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayes_svm.arrays import Array, Seed, Table
-from bayes_svm.estimators.classifier import Origin, SigmoidClassifier
-from bayes_svm.estimators.scores import ScoreReader
-from bayes_svm.inference.sigmoid.density import Sigmoid
-from bayes_svm.noise import Noise
-from bayes_svm.runtime import running
-from bayes_svm.validation import (
-    check_choice,
-    encode_labels,
-    in_class_order,
-    row_index,
-    row_mask,
-    row_weights,
-    score_table,
-)
+from bayes_svm.arrays import Array, Column, Seed, Table
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
+from bayes_svm.data.checks import check_choice, encode_labels, row_index, row_mask, row_weights
+from bayes_svm.data.scores import ScoreReader, in_class_order, probability_floor, score_table
+from bayes_svm.data.training import RowMap
+from bayes_svm.estimators.base import fitted_posterior
+from bayes_svm.estimators.classifier import SigmoidClassifier
+from bayes_svm.models.noise import Noise
+from bayes_svm.runtime.scope import running
 
 
-class BayesianPlatt(SigmoidClassifier):
+class BayesianPlatt(SigmoidClassifier[SigmoidPosterior]):
     """P(class 1 | f) = 1 / (1 + exp(A·f + B)), with a posterior for A and B and optional label noise.
 
     The scores must come from rows that the classifier was not trained on. They have shape (rows,) for two
@@ -49,32 +44,34 @@ class BayesianPlatt(SigmoidClassifier):
         self.inference, self.draws, self.chains, self.tune = inference, draws, chains, tune
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
-    def fit(self, X: Table, y: Table, sample_weight: Array | None = None, verified: Array | None = None) -> Self:
+    def fit(self, X: Table, y: Column, sample_weight: Column | None = None, verified: Column | None = None) -> Self:
         """X holds the scores. `verified` marks rows whose labels are known to be right."""
         plan = self._begin_fit("mh", "nuts")
         check_choice(("margin", "probability"), score_type=self.score_type)
         table = score_table(X)
         weights = row_weights(sample_weight, len(table))
-        self.classes_, labels = encode_labels(y, weights)
+        classes, labels = encode_labels(y, weights)
         checked, kept = row_mask(verified, "verified", len(table)), slice(None) if weights.all() else weights > 0
+        names = None
         if isinstance(X, pd.DataFrame) and table.shape[1] > 1:
-            X = in_class_order(X, self.classes_)
-            table, self.feature_names_in_ = score_table(X), np.array(X.columns, dtype=object)
-        self._reader = ScoreReader.fit(table[kept], len(self.classes_), self.score_type == "probability")
-        self._origin = Origin.of_weighted(weights.copy(), row_index(X, y))
+            X = in_class_order(X, classes)
+            table, names = score_table(X), np.array(X.columns, dtype=object)
+        floor = probability_floor(table[kept]) if self.score_type == "probability" else None
+        reader, row_map = ScoreReader(len(classes), floor, names), RowMap.of_weighted(weights.copy(), row_index(X, y))
         with running(self.n_jobs, self.progress):
-            scores = self._reader(table[kept])
-            sigmoid = Sigmoid.build(scores, labels[kept], self._origin.weights[kept], checked[kept], self.noise, False)
-            self._end_fit(self._calibrate(sigmoid, plan)[0])
+            scores = reader.on_logit_scale(table[kept])
+            density = SigmoidDensity.build(
+                scores, labels[kept], row_map.weights[kept], checked[kept], self.noise, False
+            )
+            training = ScoredRows(density, row_map)
+            self._end_fit(SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan))
         return self
 
-    def _inputs(self, X: Table) -> Array:
-        X = self._encoded(X)
-        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
-            if set(X.columns) != set(self.feature_names_in_):
-                raise ValueError(f"scores must have the columns {self.feature_names_in_.tolist()}.")
-            X = X[self.feature_names_in_]
-        return self._reader(score_table(X))
+    @property
+    def feature_names_in_(self) -> Array:
+        if (names := fitted_posterior(self).reader.names) is None:
+            raise AttributeError("feature_names_in_ needs a frame of several score columns.")
+        return names
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

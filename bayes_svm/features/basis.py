@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from bayes_svm.arrays import Array, Table, dense, row_blocks, squared_norms
+from bayes_svm.arrays import Array, Matrix, dense, row_blocks, squared_norms
 from bayes_svm.features.kernels import Kernel
-from bayes_svm.runtime import thread_map
+from bayes_svm.runtime.parallel import thread_map
 
 RANK_TOLERANCE = 1e-8
 
@@ -17,11 +17,11 @@ class Basis:
     """φ(x) = k(x, landmarks)·projection, so that φ(x)·φ(x′) = k(x, x′) whenever x′ is a landmark."""
 
     kernel: Kernel
-    landmarks: Table
+    landmarks: Matrix
     projection: Array
 
     @classmethod
-    def on(cls, kernel: Kernel, rows: Table) -> "Basis":
+    def on(cls, kernel: Kernel, rows: Matrix) -> "Basis":
         """Use `rows` as landmarks, less those that the others already span."""
         gram = kernel(rows, rows)
         # Pivoting on correlations keeps one huge row from making the rest look like rounding error.
@@ -36,6 +36,14 @@ class Basis:
     def size(self) -> int:
         return self.projection.shape[1]
 
+    def without_landmarks(self) -> tuple["Basis", Array]:
+        """For the linear kernel: the basis φ·R and the rotation R, chosen so that φ·R depends on the span alone."""
+        directions = (self.landmarks.T @ self.projection).T
+        fixed = np.random.default_rng(0).standard_normal(directions.shape[::-1])
+        rotation, triangle = np.linalg.qr(directions @ fixed)
+        rotation *= np.copysign(1, triangle.diagonal())
+        return Basis(self.kernel, rotation.T @ directions, np.eye(self.size)), rotation
+
     def padded(self, size: int) -> "Basis":
         """With features that are always 0 added, so that several SVMs' weights fit one array."""
         if size == self.size:
@@ -43,12 +51,12 @@ class Basis:
         return Basis(self.kernel, self.landmarks, np.pad(self.projection, [(0, 0), (0, size - self.size)]))
 
 
-def linear_basis(Z: Table) -> Basis | None:
+def linear_basis(Z: Matrix) -> Basis | None:
     """An exact basis for the linear kernel: the rows' span if there are more columns than rows."""
     return Basis.on(Kernel("linear"), Z) if Z.shape[1] > Z.shape[0] + 50 else None
 
 
-def expand(basis: Basis | None, Z: Table) -> tuple[Array, Array]:
+def expand(basis: Basis | None, Z: Matrix) -> tuple[Array, Array]:
     """The design matrix (φ(z), 1), and the prior variance k(z, z) − ‖φ(z)‖² that the basis leaves out.
 
     With no basis, φ is the identity.

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bayes_svm.arrays import Array, Table, squared_norms
+from bayes_svm.arrays import Array, Matrix, Table, squared_norms
+from bayes_svm.data.checks import column_names, numbers
 
 
 def phi1(X: Table) -> Array:
@@ -38,17 +39,26 @@ def fit_map(feature_map: Any, X: Table) -> Any:
     return feature_map
 
 
-def apply_map(fitted: Any, X: Table) -> Table:
+def mapped_rows(fitted: Any, X: Table) -> Matrix:
+    """X as checked numbers, after the fitted map if there is one."""
+    return numbers(X) if fitted is None else numbers(_apply(fitted, X), "feature_map(X)")
+
+
+def mapped_rows_and_names(fitted: Any, X: Table) -> tuple[Matrix, list[str]]:
+    if fitted is None:
+        features = numbers(X)
+        return features, column_names(X, features.shape[1])
+    mapped = _apply(fitted, X)
+    features = numbers(mapped, "feature_map(X)")
+    try:
+        names = mapped.columns if hasattr(mapped, "columns") else fitted.get_feature_names_out()
+    except AttributeError:
+        names = [f"phi{j}" for j in range(features.shape[1])]
+    return features, [str(name) for name in names]
+
+
+def _apply(fitted: Any, X: Any) -> Table:
     features = fitted.transform(X) if hasattr(fitted, "transform") else fitted(X)
     if np.shape(features)[:1] != np.shape(X)[:1]:
         raise ValueError(f"feature_map turned {np.shape(X)[0]} rows into shape {np.shape(features)}.")
     return features
-
-
-def mapped_names(fitted: Any, features: Table) -> list[str]:
-    if hasattr(features, "columns"):
-        return [str(name) for name in features.columns]
-    try:
-        return [str(name) for name in fitted.get_feature_names_out()]
-    except AttributeError:
-        return [f"phi{j}" for j in range(features.shape[1])]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayes_svm.arrays import Array, Table, row_blocks, squared_norms
+from bayes_svm.arrays import Array, Matrix, row_blocks, squared_norms
 
 FENCE = 20  # A value this many 5–95% ranges outside that range is an outlier, not the column's scale.
 
@@ -22,10 +22,10 @@ class Scaler:
         return cls(np.zeros(columns), np.ones(columns))
 
     @classmethod
-    def fit(cls, X: Table, weights: Array) -> "Scaler":
+    def fit(cls, X: Matrix, weights: Array) -> "Scaler":
         """The rows must be in no meaningful order, because the first ones set the outlier fence."""
         shares = weights / weights.sum()
-        if sparse.issparse(X):
+        if not isinstance(X, np.ndarray):
             mean, squares = shares @ X, shares @ X.power(2)
             variance = squares - mean**2
             return cls(np.zeros_like(mean), np.sqrt(np.where(variance > 1e-12 * squares, variance, 1)))
@@ -41,20 +41,20 @@ class Scaler:
         sd = np.sqrt(np.maximum(squares - mean**2, 0))
         return cls(middle + mean, np.where(sd > 1e-15 * np.abs(middle), sd, 1))
 
-    def transform(self, X: Table, out: Array | None = None) -> Table:
-        if sparse.issparse(X):
+    def transform(self, X: Matrix, overwrite: bool = False) -> Matrix:
+        if not isinstance(X, np.ndarray):
             if not self.centre.any():
                 return sparse.csr_array(X @ sparse.diags_array(1 / self.scale))
             X = X.toarray()
-        out = np.subtract(X, self.centre, out=out)
+        out = np.subtract(X, self.centre, out=X if overwrite else None)
         out /= self.scale
         return out
 
-    def invert(self, Z: Table) -> Table:
-        return Z @ sparse.diags_array(self.scale) if sparse.issparse(Z) else Z * self.scale + self.centre
+    def invert(self, Z: Matrix) -> Matrix:
+        return Z * self.scale + self.centre if isinstance(Z, np.ndarray) else Z @ sparse.diags_array(self.scale)
 
 
-def total_variance(Z: Table, weights: Array, centred: bool) -> float:
+def total_variance(Z: Matrix, weights: Array, centred: bool) -> float:
     """About the mean squared distance of a row from the centre (or the origin), which sets a kernel's width."""
     Z, shares = Z[:2048], weights[:2048] / weights[:2048].sum()
     if centred and not sparse.issparse(Z):

@@ -4,8 +4,24 @@
 called inside the model with the name (and `dims=`), so it may create hyperpriors too.
 """
 
-from bayes_svm.models.hinge_svm import svm
-from bayes_svm.models.linear_regression import regression
-from bayes_svm.models.noisy_platt import platt
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from bayes_svm.models.hinge_svm import svm
+    from bayes_svm.models.linear_regression import regression
+    from bayes_svm.models.noisy_platt import platt
+
+# Builders load on first use, since a default fit reads this folder's priors and noise but needs no PyMC.
+_HOMES = {"platt": "noisy_platt", "regression": "linear_regression", "svm": "hinge_svm"}
 __all__ = ["platt", "regression", "svm"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayes_svm.models' has no attribute {name!r}")
+    return getattr(import_module(f"bayes_svm.models.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

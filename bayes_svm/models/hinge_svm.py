@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayes_svm.arrays import Array, Table, dense
-from bayes_svm.features.maps import apply_map, fit_map, mapped_names
+from bayes_svm.arrays import Column, Table, dense
+from bayes_svm.data.checks import check_positive, encode_labels, row_weights
+from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.models.overrides import Overrides, Priors
-from bayes_svm.validation import check_positive, column_names, encode_labels, numbers, row_weights
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ def unmodified_recipe(model: pm.Model) -> Recipe | None:
 
 def svm(
     X: Table,
-    y: Table,
+    y: Column,
     *,
     C: float = 1.0,
     intercept_scale: float = 20.0,
     temperature: float = 1.0,
-    sample_weight: Array | None = None,
+    sample_weight: Column | None = None,
     feature_map: Any = None,
     scaler: Scaler | None = None,
     priors: Priors | None = None,
@@ -54,10 +54,8 @@ def svm(
     """
     check_positive(C=C, intercept_scale=intercept_scale, temperature=temperature)
     overrides = Overrides(priors, "w", "b")
-    fitted = fit_map(feature_map, X)
-    mapped = X if fitted is None else apply_map(fitted, X)
-    features = dense(numbers(mapped, "X" if fitted is None else "feature_map(X)"))
-    names = column_names(X, features.shape[1]) if fitted is None else mapped_names(fitted, mapped)
+    mapped, names = mapped_rows_and_names(fit_map(feature_map, X), X)
+    features = dense(mapped)
     weights = row_weights(sample_weight, len(features))
     classes, labels = encode_labels(y, weights)
     if len(classes) != 2:

@@ -3,19 +3,19 @@
 import numpy as np
 import pymc as pm
 
-from bayes_svm.arrays import Array, Table, dense
+from bayes_svm.arrays import Column, Table, dense
+from bayes_svm.data.checks import check_positive, column_names, numbers, row_weights, vector
 from bayes_svm.models.overrides import Overrides, Priors
-from bayes_svm.priors import PRIOR_SCALE, RegressionPrior
-from bayes_svm.validation import check_positive, column_names, numbers, row_weights, vector
+from bayes_svm.models.priors import PRIOR_SCALE, RegressionPrior
 
 
 def regression(
     X: Table,
-    y: Table,
+    y: Column,
     *,
     intercept: bool = True,
     prior_scale: float = PRIOR_SCALE,
-    sample_weight: Array | None = None,
+    sample_weight: Column | None = None,
     priors: Priors | None = None,
 ) -> pm.Model:
     """y ~ Normal(intercept + X·beta, sigma), under priors scaled to the data unless `priors` replaces them.

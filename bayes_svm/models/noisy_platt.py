@@ -6,19 +6,27 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayes_svm.arrays import Array, Table
-from bayes_svm.noise import Noise, channel_for
-from bayes_svm.priors import OFFSET_SD, offset_unit, platt_parameters, score_frame, slope_from, slope_prior
-from bayes_svm.validation import encode_labels, in_class_order, per_class_scores, row_mask, row_weights, score_table
+from bayes_svm.arrays import Column, Table
+from bayes_svm.data.checks import encode_labels, row_mask, row_weights
+from bayes_svm.data.scores import in_class_order, per_class_scores, score_table
+from bayes_svm.models.noise import Noise, channel_for
+from bayes_svm.models.priors import (
+    OFFSET_SD,
+    offset_unit,
+    platt_parameters,
+    score_standardisation,
+    slope_from,
+    slope_prior,
+)
 
 
 def platt(
     scores: Table,
-    y: Table,
+    y: Column,
     *,
     noise: Noise | None = None,
-    verified: Array | None = None,
-    sample_weight: Array | None = None,
+    verified: Column | None = None,
+    sample_weight: Column | None = None,
     increasing: bool = False,
 ) -> pm.Model:
     """P(true class 1 | f) = 1 / (1 + exp(A·f + B)), and the recorded label is the true one seen through `noise`.
@@ -32,17 +40,17 @@ def platt(
     weights = row_weights(sample_weight, len(table))
     classes, labels = encode_labels(y, weights)
     table, binary = per_class_scores(score_table(in_class_order(scores, classes)), len(classes)), len(classes) == 2
-    frame, channel = score_frame(table, labels, weights), channel_for(noise, labels, weights)
+    (centre, scale), channel = score_standardisation(table, labels, weights), channel_for(noise, labels, weights)
 
     with pm.Model(coords={"row": np.arange(len(labels)), "class": [str(name) for name in classes]}) as model:
         by_class = None if binary else "class"
         data = pm.Data("scores", table[:, 0] if binary else table, dims="row" if binary else ("row", "class"))
         slope = slope_from(pm.Normal("slope_raw", *slope_prior(increasing, bool(channel))), increasing, pt)
         offsets = pm.Normal("offset_raw", 0, OFFSET_SD, dims=by_class) * offset_unit(slope)
-        A, B = platt_parameters(slope, pt.atleast_1d(offsets), frame, binary)
+        A, B = platt_parameters(slope, pt.atleast_1d(offsets), centre, scale, binary)
         pm.Deterministic("A", A)
         pm.Deterministic("B", B, dims=by_class)
-        logits = slope * (data - frame[0]) / frame[1] + offsets
+        logits = slope * (data - centre) / scale + offsets
         if channel is None:
             parameter = {"logit_p": logits}
         else:

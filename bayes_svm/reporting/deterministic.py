@@ -1,19 +1,23 @@
-"""The deterministic counterparts: scikit-learn's SVC, Platt's sigmoid and Chang's correction."""
+"""The deterministic counterparts: scikit-learn's SVC and least squares, Platt's sigmoid and Chang's correction."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
+from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVC
 
-from bayes_svm.arrays import Array, Table, dense
-from bayes_svm.estimators.machines import Machines
-from bayes_svm.features.kernels import Kernel
-from bayes_svm.noise import Noise
+from bayes_svm.arrays import Array, Matrix, against_the_rest, dense
+from bayes_svm.calibration.posterior import ClassifierPosterior
+from bayes_svm.models.noise import Noise
+from bayes_svm.regression.posterior import RegressionPosterior
+from bayes_svm.svm.posterior import SVMPosterior
 
 SVC_ROWS = 10_000  # libsvm's time grows with the square of the rows.
+CLIP = 0.01  # Chang's correction leaves [0, 1], so it is held this far inside.
 
 
 def fit_platt(scores: Array, y: Array, weights: Array | None = None) -> tuple[float, float]:
@@ -21,7 +25,7 @@ def fit_platt(scores: Array, y: Array, weights: Array | None = None) -> tuple[fl
     shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     centre, scale = np.mean(scores), np.std(scores) or 1.0
     design = np.where(y, -1, 1)[:, None] * np.column_stack([(scores - centre) / scale, np.ones(len(y))])
-    A, B = minimize(
+    A, B = minimize(  # type: ignore[call-overload]
         lambda theta: -shares @ log_expit(design @ theta),
         np.zeros(2),
         jac=lambda theta: -(shares * expit(-design @ theta)) @ design,
@@ -43,40 +47,58 @@ def prior_compensation(proba: Array, noise: Noise, class_shares: Array) -> Array
     return proba @ np.linalg.inv(channel.transition(channel.known_rates))
 
 
-@dataclass
+def sigmoid_counterparts(posterior: ClassifierPosterior, scores: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Plain Platt's probabilities (one class against the rest) and, with noise, Chang's; and Platt's A and B."""
+    density, calibration = posterior.training_for("Fitting plain Platt").density, posterior.calibration
+    pairs = zip(density.given_scores.T, range(calibration.n_classes)[-scores.shape[1] :], strict=True)
+    A, B = np.transpose([fit_platt(column, density.labels == k, density.weights) for column, k in pairs])
+    proba = {"Platt": against_the_rest(expit(-(A * scores + B)))}
+    if (noise := calibration.noise) is not None:
+        if noise.rate is None:
+            noise = replace(noise, rate=posterior.trace.flat("noise_rate").mean(axis=0).tolist())
+        clipped = np.maximum(prior_compensation(proba["Platt"], noise, calibration.class_shares), CLIP / len(A))
+        proba["Chang"] = clipped / clipped.sum(axis=1, keepdims=True)
+    return proba, {"A": A, "B": B} if len(A) == 1 else {}
+
+
+def ordinary_least_squares(posterior: RegressionPosterior) -> LinearRegression:
+    rows = posterior.training_for("Fitting least squares")
+    # The default tolerance would drop columns whose scale is small beside the others'.
+    return LinearRegression(fit_intercept=posterior.has_intercept, tol=1e-14).fit(rows.X, rows.y, rows.weights)
+
+
 class DeterministicSVM:
     """scikit-learn's SVC with the same rows, kernel and C as each of our SVMs."""
 
-    machines: Machines
-
-    def __post_init__(self) -> None:
-        basis, rows = self.machines.bases[0], self.machines.rows.head(SVC_ROWS)
-        self.kernel, self.n_rows = basis.kernel if basis else Kernel("linear"), len(rows)
+    def __init__(self, posterior: SVMPosterior) -> None:
+        all_rows = posterior.training_for("Fitting the deterministic SVM").rows
+        rows, self.kernel, self.scaler = all_rows.head(SVC_ROWS), posterior.functions.kernel, posterior.functions.scaler
+        self.n_rows, self.is_sample = len(rows), len(rows) < len(all_rows)
         gamma = 1.0 if self.kernel.form == "rbf" else self.kernel.gamma
         options = {"kernel": self.kernel.form, "gamma": gamma, "degree": self.kernel.degree, "coef0": self.kernel.coef0}
         # The sample's rows stand for all of them, class by class.
-        everyone = np.bincount(self.machines.rows.labels, self.machines.rows.hinge_weights)
-        weights = rows.hinge_weights * (everyone / np.bincount(rows.labels, rows.hinge_weights))[rows.labels]
+        everyone = np.bincount(all_rows.labels, all_rows.loss_weights)
+        weights = rows.loss_weights * (everyone / np.bincount(rows.labels, rows.loss_weights))[rows.labels]
         self.sparse = sparse.issparse(rows.Z)
         self.fits = [
-            SVC(C=self.machines.setting.C, max_iter=5_000_000, **options).fit(
+            SVC(C=posterior.hyperparameters.C, max_iter=5_000_000, **options).fit(
                 self._inputs(rows.Z), rows.signs(k), weights
             )
             for k in rows.positives
         ]
 
-    def _inputs(self, Z: Table) -> Table:
-        Z = Z * np.sqrt(self.kernel.gamma) if self.kernel.form == "rbf" else Z
+    def _inputs(self, Z: Matrix) -> Matrix:
+        stretched = cast(Matrix, Z * np.sqrt(self.kernel.gamma)) if self.kernel.form == "rbf" else Z
         if not self.sparse:
-            return dense(Z)
-        Z = sparse.csr_array(Z)
+            return dense(stretched)
+        Z = sparse.csr_array(stretched)
         return sparse.csr_array((Z.data, *sparse.safely_cast_index_arrays(Z, np.int32)), Z.shape)
 
-    def values(self, Z: Table) -> Array:
+    def values(self, Z: Matrix) -> Array:
         """Decision values, as (rows, SVMs)."""
         return np.column_stack([fit.decision_function(self._inputs(Z)) for fit in self.fits])
 
     def weights(self) -> dict[str, Array]:
         """A linear SVM's w and b, on the user's columns."""
-        w = np.vstack([dense(fit.coef_) for fit in self.fits]) / self.machines.scaler.scale
-        return {"w": w, "b": np.ravel([fit.intercept_ for fit in self.fits]) - w @ self.machines.scaler.centre}
+        w = np.vstack([dense(fit.coef_) for fit in self.fits]) / self.scaler.scale
+        return {"w": w, "b": np.ravel([fit.intercept_ for fit in self.fits]) - w @ self.scaler.centre}

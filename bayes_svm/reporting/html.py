@@ -10,7 +10,9 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from markupsafe import Markup
 
-from bayes_svm.arrays import Table
+from bayes_svm.arrays import Column, Table
+from bayes_svm.estimators.base import fitted_posterior
+from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.estimators.regression import BayesianRegression
 from bayes_svm.files import PathLike, write_whole
 from bayes_svm.reporting import plots
@@ -18,31 +20,37 @@ from bayes_svm.reporting.comparison import compare
 from bayes_svm.reporting.metrics import interval_coverage
 
 
-def report(estimator: Any, path: PathLike, X: Table = None, y: Table = None, prob: float = 0.95) -> None:
+def report(
+    estimator: SigmoidClassifier | BayesianRegression,
+    path: PathLike,
+    X: Table | None = None,
+    y: Column | None = None,
+    prob: float = 0.95,
+) -> None:
     """Write the report. Given held-out X and y, the calibration and the comparison use them."""
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, or neither.")
-    regression = isinstance(estimator, BayesianRegression)
-    named = estimator._weights_have_names
+    fitted_posterior(estimator).training_for("report")
+    trace, named = estimator.posterior_.trace, estimator.posterior_.has_named_weights
     summary = estimator.summary(prob, max_weights=40 if named else 0)
     page: dict[str, Any] = {
         "title": type(estimator).__name__,
         "settings": estimator.settings(),
-        "verdict": estimator.verdict_,
+        "verdict": trace.verdict,
         "prob": prob,
         "summary": summary,
-        "hidden": sum(values[0, 0].size for values in estimator._trace.posterior.values()) - len(summary),
+        "hidden": sum(values[0, 0].size for values in trace.posterior.values()) - len(summary),
         "forest": _picture(plots.forest(estimator, prob)) if named else None,
-        "trace": None if estimator._trace.attrs["inference"] == "ep" else _picture(plots.trace(estimator, prob=prob)),
+        "trace": None if trace.inference == "ep" else _picture(plots.trace(estimator, prob=prob)),
         "held_out": X is not None,
         "comparison": compare(estimator, X, y, prob),
-        "suspects": estimator.suspects() if getattr(estimator, "noise", None) else None,
     }
-    if regression:
-        page["coverage"] = interval_coverage(estimator)
-        clearest = (abs(estimator.coef_) * estimator._X.std(axis=0)).argmax()
-        pictures = {"The fit along its strongest column": plots.regression(estimator, int(clearest), prob)}
+    if isinstance(estimator, BayesianRegression):
+        page["coverage"] = interval_coverage(estimator.posterior_)
+        strongest = (abs(estimator.coef_) * estimator.posterior_.column_sds).argmax()
+        pictures = {"The fit along its strongest column": plots.regression(estimator, int(strongest), prob)}
     else:
+        page["suspects"] = estimator.suspects() if estimator.posterior_.calibration.noise else None
         pictures = {
             "Reliability": plots.reliability(estimator, X, y, prob),
             "Confusion": plots.confusion(estimator, X, y),

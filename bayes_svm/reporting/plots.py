@@ -11,11 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import betaincinv, ndtri
 from sklearn.metrics import confusion_matrix
+from sklearn.utils.validation import check_is_fitted
 
-from bayes_svm.arrays import Array, Table
-from bayes_svm.diagnostics import hdi, readable
-from bayes_svm.reporting.comparison import ordinary_least_squares, sigmoid_counterparts
-from bayes_svm.reporting.deterministic import DeterministicSVM
+from bayes_svm.arrays import Array, Column, Table, by_class
+from bayes_svm.estimators.base import BayesianEstimator, fitted_posterior
+from bayes_svm.estimators.classifier import SigmoidClassifier
+from bayes_svm.estimators.regression import BayesianRegression
+from bayes_svm.estimators.svc import BayesianSVC
+from bayes_svm.mcmc.summaries import clearest, hdi, with_clearest_weights
+from bayes_svm.regression.prediction import RegressionPrediction
+from bayes_svm.reporting.deterministic import DeterministicSVM, ordinary_least_squares, sigmoid_counterparts
 from bayes_svm.reporting.metrics import held_out, label_codes, probability_scores, reliability_bins
 
 # Okabe and Ito's colour-blind safe palette. Series differ in line style or marker too.
@@ -34,12 +39,14 @@ def _text(value: object) -> str:
     return (text if len(text) <= 32 else text[:31] + "…").replace("$", r"\$")
 
 
-def trace(fitted: Any, var_names: list[str] | None = None, prob: float = 0.95, most: int = 8) -> Figure:
+def trace(
+    fitted: BayesianEstimator | xr.DataTree, var_names: list[str] | None = None, prob: float = 0.95, most: int = 8
+) -> Figure:
     """Each parameter's posterior and HDI beside its chains, for an estimator or a DataTree: `most` at most."""
     import arviz as az
 
     idata = fitted if isinstance(fitted, xr.DataTree) else fitted.idata_
-    posterior = readable(idata, most)["posterior"].to_dataset()
+    posterior = with_clearest_weights(idata, most)["posterior"].to_dataset()
     # The variables take turns, so that a long one does not crowd out the others.
     candidates = [
         (turn, order, name, at)
@@ -65,21 +72,24 @@ def trace(fitted: Any, var_names: list[str] | None = None, prob: float = 0.95, m
     return figure
 
 
-def forest(estimator: Any, prob: float = 0.95, most: int = 30, ax: Axes | None = None) -> Axes:
+def forest(
+    estimator: BayesianSVC | BayesianRegression, prob: float = 0.95, most: int = 30, ax: Axes | None = None
+) -> Axes:
     """The clearest coefficients, with their HDIs and the MAP. Each is per sd of its column, so they compare."""
-    name = "beta" if "beta" in estimator._trace.posterior else "w"
-    names, draws = estimator._trace.coords["feature"], estimator._trace.flat(name)
-    if name == "beta":
-        unit, label = estimator._X.std(axis=0), "Change in y for one sd of the column"
-    elif estimator._machines.in_columns and estimator.standardize:
-        unit, label = estimator._machines.scaler.scale, "Weight for one sd of the column"
+    check_is_fitted(estimator)
+    trace, unit = estimator.posterior_.trace, np.ones(1)
+    if isinstance(estimator, BayesianRegression):
+        name, unit, label = "beta", estimator.posterior_.column_sds, "Change in y for one sd of the column"
+    elif estimator.posterior_.has_named_weights and estimator.standardize:
+        name, unit, label = "w", estimator.posterior_.functions.scaler.scale, "Weight for one sd of the column"
     else:
-        unit, label = 1, "Weight"
+        name, label = "w", "Weight"
+    names, draws = trace.coords["feature"], trace.flat(name)
     if draws.ndim == 3:
-        names = [f"{label}: {feature}" for label in estimator.classes_ for feature in names]
+        names = [f"{label}: {feature}" for label in trace.coords["class"] for feature in names]
     draws, mode = (draws * unit).reshape(len(draws), -1), np.ravel(estimator.map_[name] * unit)
     mean = draws.mean(axis=0)
-    shown = np.argsort(-np.abs(mean) / (draws.std(axis=0) + 1e-300))[:most]
+    shown = clearest(mean, draws.std(axis=0), most)
     shown, rows = shown[np.argsort(mean[shown])], np.arange(len(shown))
     ax = _axes(ax, 1.5 + 0.2 * len(shown))
     ax.axvline(0, color="0.7", linewidth=1)
@@ -94,7 +104,7 @@ def forest(estimator: Any, prob: float = 0.95, most: int = 30, ax: Axes | None =
     return ax
 
 
-def boundary(svc: Any, X: Table, y: Table, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+def boundary(svc: BayesianSVC, X: Table, y: Column, prob: float = 0.95, ax: Axes | None = None) -> Axes:
     """The SVM's boundary over two columns, the band where its side is in doubt, and the deterministic SVM's."""
     points = np.asarray(X, dtype=float)
     if points.shape[1] != 2:
@@ -102,17 +112,17 @@ def boundary(svc: Any, X: Table, y: Table, prob: float = 0.95, ax: Axes | None =
     margins = 0.15 * np.ptp(points, axis=0)
     grid = np.meshgrid(*np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, 160).T)
     flat, names = np.reshape(grid, (2, -1)).T, getattr(X, "columns", None)
-    inputs = svc._inputs(flat if names is None else pd.DataFrame(flat, columns=names))
-    (mean, variance), classic = svc._machines.moments(inputs), DeterministicSVM(svc._machines).values(inputs)
-    if mean.shape[1] > 1:  # A class's boundary is where its lead over the best of the others is 0.
-        variance = np.take_along_axis(variance, np.argsort(mean)[:, -2:], 1).sum(axis=1, keepdims=True)
-        mean, classic = _leads(mean), _leads(classic)
+    rows = fitted_posterior(svc).at(flat if names is None else pd.DataFrame(flat, columns=names))
+    mean, variance = map(by_class, rows.decision_moments)
+    # A class's boundary is where its lead over the best of the others is 0.
+    variance = np.take_along_axis(variance, np.argsort(mean)[:, -2:], 1).sum(axis=1, keepdims=True)
+    mean, classic = _leads(mean), _leads(by_class(DeterministicSVM(svc.posterior_).values(rows.inputs)))
     doubt = (np.abs(mean) / np.sqrt(variance)).min(axis=1).reshape(grid[0].shape)
     ax = _axes(ax)
     ax.contourf(*grid, doubt, [-1, ndtri(0.5 + prob / 2)], colors="0.87")
     ax.fill([], [], color="0.87", label=f"{prob:.0%} credible band")
     for values, label, colour, style in ((mean, "Posterior mean", "k", "-"), (classic, "Deterministic SVM", RED, "--")):
-        for column in values.T:
+        for column in values.T[1:]:  # The first class's boundaries are all shared with others.
             ax.contour(*grid, column.reshape(doubt.shape), [0], colors=colour, linestyles=style)
         ax.plot([], [], color=colour, linestyle=style, label=label)
     codes = label_codes(svc.classes_, y, len(points))
@@ -130,43 +140,51 @@ def _leads(values: Array) -> Array:
     return values - np.where(values == first, second, first)
 
 
-def regression(estimator: Any, column: int | str = 0, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+def regression(
+    estimator: BayesianRegression, column: int | str = 0, prob: float = 0.95, ax: Axes | None = None
+) -> Axes:
     """The fit along one column beside OLS. The other columns are held at their means, and so are the points."""
-    j = estimator._column_names.index(column) if isinstance(column, str) else column
-    X, y, centre = estimator._X, estimator._y, estimator._X.mean(axis=0)
+    posterior = fitted_posterior(estimator)
+    training = posterior.training_for("plots.regression")
+    j = posterior.column_names.index(column) if isinstance(column, str) else column
+    X, y, centre = training.X, training.y, training.X.mean(axis=0)
     grid = np.tile(centre, (100, 1))
     grid[:, j] = x = np.linspace(X[:, j].min(), X[:, j].max(), 100)
     shown = slice(None, None, len(y) // MOST_POINTS + 1)
     others = np.delete(X[shown] - centre, j, axis=1) @ np.delete(estimator.coef_, j)
     ax = _axes(ax)
     for of, alpha, label in (("observation", 0.12, "a new observation"), ("mean", 0.3, "the mean")):
-        band = estimator._interval(grid, prob, of).T
+        band = RegressionPrediction(posterior, grid).interval(prob, of).T
         ax.fill_between(x, *band, color=BLUE, alpha=alpha, linewidth=0, label=f"{prob:.0%} HDI of {label}")
     ax.scatter(X[shown, j], y[shown] - others, 10, "0.3")
     ax.plot(x, grid @ estimator.coef_ + estimator.intercept_, color=BLUE, label="Posterior mean")
-    ax.plot(x, ordinary_least_squares(estimator).predict(grid), "--", color=RED, label="OLS")
+    ax.plot(x, ordinary_least_squares(posterior).predict(grid), "--", color=RED, label="OLS")
     ax.set(
-        xlabel=_text(estimator._column_names[j]), ylabel="y" if X.shape[1] == 1 else "y, adjusted for the other columns"
+        xlabel=_text(posterior.column_names[j]), ylabel="y" if X.shape[1] == 1 else "y, adjusted for the other columns"
     )
     ax.legend(fontsize=8)
     return ax
 
 
 def sigmoid(
-    estimator: Any, truth: Callable[[Array], Array] | None = None, prob: float = 0.95, ax: Axes | None = None
+    estimator: SigmoidClassifier,
+    truth: Callable[[Array], Array] | None = None,
+    prob: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
     """The sigmoid and its HDI beside plain Platt, Chang's correction, and `truth(score)` where that is known."""
-    calibration = estimator._calibration
+    posterior = fitted_posterior(estimator)
+    calibration = posterior.calibration
     if calibration.n_classes != 2:
         raise ValueError("The sigmoid can be drawn for two classes only.")
-    low, high = np.quantile(calibration.sigmoid.given_scores, [0.002, 0.998])
+    low, high = np.quantile(posterior.training_for("plots.sigmoid").density.given_scores, [0.002, 0.998])
     scores = np.linspace(low, high, 200)
     ax = _axes(ax)
     band = hdi(calibration.proba_draws(scores[:, None])[:, 1], prob).T
     ax.fill_between(scores, *band, color=BLUE, alpha=0.25, linewidth=0, label=f"{prob:.0%} HDI")
     ax.plot(scores, calibration.proba(scores[:, None])[:, 1], color=BLUE, label="Bayesian")
     styles = {"Platt": ("--", RED, "Plain Platt"), "Chang": ("-.", GREEN, "Chang's correction, clipped")}
-    for method, proba in sigmoid_counterparts(estimator, scores[:, None])[0].items():
+    for method, proba in sigmoid_counterparts(posterior, scores[:, None])[0].items():
         style, colour, label = styles[method]
         ax.plot(scores, proba[:, 1], style, color=colour, label=label)
     if truth is not None:
@@ -176,7 +194,13 @@ def sigmoid(
     return ax
 
 
-def reliability(estimator: Any, X: Table = None, y: Table = None, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+def reliability(
+    estimator: SigmoidClassifier,
+    X: Table | None = None,
+    y: Column | None = None,
+    prob: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
     """Observed frequency against forecast, on (X, y) or else out of sample on the training rows."""
     predictions = held_out(estimator, X, y)
     forecast, hits, size = reliability_bins(*predictions)
@@ -192,7 +216,13 @@ def reliability(estimator: Any, X: Table = None, y: Table = None, prob: float = 
     return ax
 
 
-def confusion(estimator: Any, X: Table = None, y: Table = None, most: int = 12, ax: Axes | None = None) -> Axes:
+def confusion(
+    estimator: SigmoidClassifier,
+    X: Table | None = None,
+    y: Column | None = None,
+    most: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
     """Where each class's rows go, on (X, y) or else out of sample. Of many classes, the most confused."""
     proba, labels, weights = held_out(estimator, X, y)
     counts = confusion_matrix(labels, proba.argmax(axis=1), labels=range(proba.shape[1]), sample_weight=weights)
@@ -212,7 +242,7 @@ def confusion(estimator: Any, X: Table = None, y: Table = None, most: int = 12, 
     return ax
 
 
-def suspects(estimator: Any, top: int = 20, ax: Axes | None = None) -> Axes:
+def suspects(estimator: SigmoidClassifier, top: int = 20, ax: Axes | None = None) -> Axes:
     """The training rows whose labels are most likely wrong."""
     table = estimator.suspects(top)[::-1]
     ax = _axes(ax, 1.2 + 0.2 * len(table))

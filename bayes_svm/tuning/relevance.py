@@ -17,10 +17,10 @@ def landmark_order(curvatures: Array) -> Array:
 
 def column_relevance(trial: Trial) -> Array:
     """The mean squared slope of the RBF decision functions along each column, near their margins."""
-    relevance = np.zeros(trial.space.rows.Z.shape[1])
-    for basis, fit in zip(trial.space.bases, trial.fits, strict=True):
+    relevance = np.zeros(trial.expansion.rows.Z.shape[1])
+    for basis, fit in zip(trial.expansion.bases, trial.fits, strict=True):
         assert basis is not None
-        Z = trial.space.rows.Z[landmark_order(fit.sites[0])[:500]]
+        Z = trial.expansion.rows.Z[landmark_order(fit.sites[0])[:500]]
         terms = basis.kernel(Z, basis.landmarks) * (basis.projection @ fit.mean[:-1])
         slopes = basis.kernel.gamma * (terms @ basis.landmarks - terms.sum(axis=1, keepdims=True) * Z)
         relevance += (slopes**2).mean(axis=0)

@@ -1,0 +1,143 @@
+"""The Platt posterior as arrays: a softmax of scaled scores, seen through the label noise."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.calibration.sigmoid import Sigmoid
+from bayes_svm.linalg import covariance_root
+from bayes_svm.models.noise import Noise, channel_for
+from bayes_svm.models.priors import OFFSET_SD, offset_unit, score_standardisation, slope_prior
+
+
+@dataclass(frozen=True)
+class SigmoidDensity:
+    """The posterior density of the sigmoid's θ, given labelled scores."""
+
+    sigmoid: Sigmoid
+    scores: Array  # (classes, rows), standardised
+    labels: Array
+    weights: Array
+    verified: Array
+
+    @classmethod
+    def build(
+        cls, scores: Array, labels: Array, weights: Array, verified: Array, noise: Noise | None, increasing: bool
+    ) -> "SigmoidDensity":
+        """From scores of shape (rows, 1) for two classes, or (rows, classes)."""
+        channel, n_classes = channel_for(noise, labels, weights), max(scores.shape[1], 2)
+        sigmoid = Sigmoid(n_classes, channel, increasing, *score_standardisation(scores, labels, weights))
+        return cls(sigmoid, scores, labels, weights, verified).with_scores(scores)
+
+    @property
+    def given_scores(self) -> Array:
+        """As they were passed to `build`."""
+        return self.scores[-self.sigmoid.n_offsets :].T * self.sigmoid.scale + self.sigmoid.centre
+
+    def with_scores(self, scores: Array) -> "SigmoidDensity":
+        table = np.zeros((self.sigmoid.n_classes, len(scores)))
+        table[-scores.shape[1] :] = self.sigmoid.standardise(scores).T
+        return replace(self, scores=table)
+
+    def subset(self, rows: slice) -> "SigmoidDensity":
+        parts = {name: getattr(self, name)[..., rows] for name in ("scores", "labels", "weights", "verified")}
+        return replace(self, **parts)
+
+    def log_density(self, theta: Array) -> Array:
+        """At each row of `theta`, up to a constant."""
+        blocks = row_blocks(len(theta), self.scores.size, 2**17)
+        likelihood = [self.log_likelihoods(theta[block], self._dtype) @ self.weights for block in blocks]
+        return np.concatenate(likelihood) + self.sigmoid.log_prior(theta)
+
+    @cached_property
+    def _dtype(self) -> type[np.floating]:
+        # Single precision is five times as fast, and here its rounding moves the log density by under 0.001.
+        return np.float32 if self.weights @ self.weights < 1e7 else np.float64
+
+    def _joint(self, theta: Array, dtype: type[np.floating]) -> tuple[Array, Array, Array | None]:
+        """Logits less their maximum, their exponentials and P(label | class), as (classes, draws, rows)."""
+        slope, offsets, rates = (part.astype(dtype) for part in self.sigmoid.unpack(theta))
+        logits = self.scores.astype(dtype)[:, None] * slope[:, None]
+        logits += offsets.T[:, :, None]
+        logits -= logits.max(axis=0)
+        if self.sigmoid.channel is None:
+            return logits, np.exp(logits), None
+        classes = len(self.scores)
+        noisy = self.sigmoid.channel.transition(rates if self.sigmoid.channel.n_free else rates[:1])
+        both = np.concatenate([noisy, np.broadcast_to(np.eye(classes), noisy.shape)], axis=2, dtype=dtype)
+        return logits, np.exp(logits), both.transpose(1, 0, 2).take(self.labels + classes * self.verified, 2)
+
+    def log_likelihoods(self, theta: Array, dtype: type[np.floating] = np.float64) -> Array:
+        """log P(recorded label), as (draws, rows)."""
+        logits, odds, emission = self._joint(theta, dtype)
+        if emission is None:
+            return logits[self.labels, :, np.arange(len(self.labels))].T - np.log(odds.sum(axis=0))
+        return np.log((odds * emission).sum(axis=0) / odds.sum(axis=0) + np.finfo(dtype).tiny)
+
+    def class_posterior(self, theta: Array) -> Array:
+        """P(true class | score, recorded label), as (classes, draws, rows)."""
+        _, odds, emission = self._joint(theta, np.float64)
+        assert emission is not None
+        joint = (odds + 1e-200) * emission
+        return joint / joint.sum(axis=0)
+
+    def derivatives(self, theta: Array) -> tuple[float, Array, Array]:
+        """The log density, its gradient, and a positive-definite estimate of its negative Hessian."""
+        logits, odds, emission = self._joint(theta[None], np.float64)
+        total, rows = odds[:, 0].sum(axis=0), np.arange(len(self.labels))
+        proba = odds[:, 0] / total
+        if emission is None:
+            log_likelihood, residual = logits[self.labels, 0, rows] - np.log(total), -proba
+            residual[self.labels, rows] += 1
+        else:
+            likelihood = (proba * emission[:, 0]).sum(axis=0) + 1e-300
+            log_likelihood, residual = np.log(likelihood), proba * (emission[:, 0] / likelihood - 1)
+        stretch = np.exp(theta[0]) if self.sigmoid.increasing else np.cosh(theta[0])
+        slope, offsets, _ = self.sigmoid.unpack(theta[None])
+        by_slope = residual * (self.scores + offsets.T * slope / offset_unit(slope) ** 2)
+        by_row = [
+            stretch * by_slope.sum(axis=0, keepdims=True),
+            offset_unit(slope) * residual[-self.sigmoid.n_offsets :],
+        ]
+        centre, sd = slope_prior(self.sigmoid.increasing, bool(self.sigmoid.channel))
+        curvature = np.full(self.sigmoid.size, OFFSET_SD**-2.0)
+        curvature[0] = sd**-2.0
+        gradient = -curvature * theta
+        gradient[0] += centre * curvature[0]
+        if self.sigmoid.channel and (free := self.sigmoid.channel.n_free):
+            share, (alpha, beta) = expit(theta[-free:]), self.sigmoid.channel.prior
+            by_class = proba * self.sigmoid.channel.destination[self.labels]
+            by_class[self.labels, rows] -= proba[self.labels, rows]
+            by_rate = by_class if free > 1 else by_class.sum(axis=0, keepdims=True)
+            by_row.append(by_rate * ~self.verified / likelihood * (share * (1 - share))[:, None])
+            gradient[-free:] = alpha - (alpha + beta) * share
+            curvature[-free:] = np.maximum((alpha + beta) * share * (1 - share), alpha / 2)
+        jacobian = np.concatenate(by_row)
+        value = log_likelihood @ self.weights + self.sigmoid.log_prior(theta[None])[0]
+        information = (jacobian * self.weights) @ jacobian.T + np.diag(curvature)
+        return value, gradient + jacobian @ self.weights, information
+
+    def mode(self, start: Array | None = None, tolerance: float = 0.01) -> tuple[Array, Array]:
+        """The mode and a root of the covariance there, by scoring with step halving."""
+        if start is None:
+            start = np.zeros(self.sigmoid.size)
+            start[1 + self.sigmoid.n_offsets :] = -2
+        theta, (value, gradient, information) = start, self.derivatives(start)
+        for _ in range(200):
+            root = covariance_root(information)
+            step = root @ (gradient @ root)
+            if gradient @ step < tolerance:
+                break
+            step /= max(1, np.abs(step).max() / 2)
+            for _ in range(30):
+                trial = self.derivatives(theta + step)
+                if trial[0] >= value + 0.2 * gradient @ step:
+                    break
+                step /= 2
+            else:
+                break
+            theta, (value, gradient, information) = theta + step, trial
+        return theta, root

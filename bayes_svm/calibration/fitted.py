@@ -1,0 +1,201 @@
+"""A fitted sigmoid: from scores to probabilities, their draws, and the true class of a labelled row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import logit, logsumexp
+
+from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.sampler import ADVICE, sample_sigmoid
+from bayes_svm.calibration.sigmoid import Sigmoid
+from bayes_svm.mcmc.chains import Draws, Plan
+from bayes_svm.mcmc.summaries import hdi
+from bayes_svm.mcmc.trace import Trace
+from bayes_svm.models.noise import Noise
+from bayes_svm.models.priors import platt_parameters, slope_prior
+from bayes_svm.runtime.parallel import thread_map
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+SLOPES, OFFSETS = 16, 6
+
+
+def sigmoid_model(density: SigmoidDensity, noise: Noise | None) -> "pm.Model":
+    from bayes_svm import models
+
+    return models.platt(
+        density.given_scores,
+        density.labels,
+        noise=noise,
+        verified=density.verified,
+        sample_weight=density.weights,
+        increasing=density.sigmoid.increasing,
+    )
+
+
+def _sample_by_nuts(density: SigmoidDensity, noise: Noise | None, plan: Plan) -> Draws:
+    from bayes_svm.mcmc.nuts import nuts_draws
+
+    model = sigmoid_model(density, noise)
+    draws = nuts_draws(model, plan, [variable.name for variable in model.free_RVs])
+    shares = draws.values[..., 1 + density.sigmoid.n_offsets :]
+    shares[:] = logit(np.clip(shares, 1e-300, 1 - 1e-16))
+    return draws
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """It holds nothing about any one training row."""
+
+    sigmoid: Sigmoid
+    theta: Array  # (draws, size)
+    noise: Noise | None
+    classes: Array
+    class_totals: Array  # The training weight under each recorded label.
+    class_weights: Array  # They multiply each class's odds.
+
+    @classmethod
+    def sample(
+        cls,
+        density: SigmoidDensity,
+        classes: Array,
+        noise: Noise | None,
+        inference: str,
+        plan: Plan,
+        class_weights: Array,
+    ) -> tuple["Calibration", Trace]:
+        draws = _sample_by_nuts(density, noise, plan) if inference == "nuts" else sample_sigmoid(density, plan)
+        theta, totals = draws.values.reshape(-1, density.sigmoid.size), np.bincount(density.labels, density.weights)
+        calibration = cls(density.sigmoid, theta, noise, classes, totals, class_weights)
+        variables = calibration.variables()
+        posterior = {name: x.reshape(plan.chains, plan.draws, *x.shape[1:]) for name, x in variables.items()}
+        trace = Trace(posterior, draws.stats, inference, draws.verdict(ADVICE), draws.thinning)
+        trace.dims = {name: ["class"] for name, values in variables.items() if values.ndim > 1}
+        trace.coords = {"class": [str(name) for name in classes]}
+        return calibration, trace
+
+    @property
+    def n_classes(self) -> int:
+        return self.sigmoid.n_classes
+
+    @property
+    def class_shares(self) -> Array:
+        return self.class_totals / self.class_totals.sum()
+
+    def variables(self) -> dict[str, Array]:
+        """The draws under their public names."""
+        sigmoid, channel = self.sigmoid, self.sigmoid.channel
+        slope, offsets, rates = sigmoid.unpack(self.theta)
+        A, B = platt_parameters(slope, offsets, sigmoid.centre, sigmoid.scale, self.n_classes == 2)
+        variables = {"A": A, "B": B}
+        if channel and channel.n_free:
+            variables["noise_rate"] = rates if channel.n_free > 1 else rates[:, 0]
+            variables["wrong_share"] = channel.wrong_share(rates, self.class_shares)
+        return variables
+
+    @cached_property
+    def _representatives(self) -> Array:
+        """Draws spread evenly over the slope and, within that, the offset. Averages over them are cheap."""
+        if len(self.theta) <= 2 * SLOPES * OFFSETS:
+            return self.theta
+        strata = np.array_split(self.theta[np.argsort(self.theta[:, 0])], SLOPES)
+        # Each stratum starts at another quantile, so that together they cover the offset's tails.
+        starts = (np.arange(SLOPES) * 7 % SLOPES + 0.5) / SLOPES
+        return np.vstack(
+            [
+                part[np.argsort(part[:, 1])[((np.arange(OFFSETS) + start) * len(part) / OFFSETS).astype(int)]]
+                for part, start in zip(strata, starts, strict=True)
+            ]
+        )
+
+    def _logits(self, scores: Array, theta: Array, weighted: bool = True) -> Array:
+        """(classes, rows, draws), from scores of shape (rows, 1 or classes)."""
+        slope, offsets, _ = self.sigmoid.unpack(theta)
+        logits = np.zeros((self.n_classes, len(scores), len(theta)))
+        active = logits[-scores.shape[1] :]
+        np.multiply(self.sigmoid.standardise(scores).T[:, :, None], slope, out=active)
+        active += offsets.T[-scores.shape[1] :, None]
+        if weighted and (self.class_weights != 1).any():
+            logits += np.log(self.class_weights)[:, None, None]
+        return logits
+
+    def proba(self, scores: Array, recorded: bool = False) -> Array:
+        """The posterior mean probability of each true class, or of each recorded label."""
+        theta, channel = self._representatives, self.sigmoid.channel
+
+        def average(block: slice) -> Array:
+            proba = _softmax(self._logits(scores[block], theta, weighted=not recorded))
+            if recorded and channel:
+                transition = channel.transition(self.sigmoid.unpack(theta)[2])
+                return np.tensordot(proba, transition, ([2, 0], [0, 1])) / len(theta)
+            return proba.mean(axis=2).T
+
+        return np.concatenate(thread_map(average, row_blocks(len(scores), self.n_classes * len(theta), 2**16)))
+
+    def proba_draws(self, scores: Array, errors: Array | None = None) -> Array:
+        """(rows, classes, draws). `errors` (1 or classes, rows, draws) are draws of the scores' own error."""
+        logits = self._logits(scores, self.theta)
+        if errors is not None:
+            logit_errors = errors * (self.sigmoid.unpack(self.theta)[0].mean() / self.sigmoid.scale)
+            variances = np.zeros(logits.shape[:2])
+            variances[-len(logit_errors) :] = logit_errors.var(axis=2)
+            rivals = np.argsort(logits.mean(axis=2), axis=0)[-2:]
+            # The sigmoid was fitted to out-of-sample scores, so it already allows for their error on average.
+            # Spreading the logits would count it twice; this stretch (MacKay's) keeps the mean probability.
+            logits *= np.sqrt(1 + np.pi / 8 * np.take_along_axis(variances, rivals, 0).sum(axis=0))[:, None]
+            logits[-len(logit_errors) :] += logit_errors
+        return _softmax(logits).transpose(1, 0, 2)
+
+    def _over_rows(self, density: SigmoidDensity, function: Callable[[SigmoidDensity], Array]) -> Array:
+        blocks = row_blocks(len(density.labels), self.n_classes * len(self._representatives))
+        return np.concatenate(thread_map(lambda block: function(density.subset(block)), blocks))
+
+    def true_class_proba(self, density: SigmoidDensity) -> Array:
+        """For each row, P(true class | score, recorded label), as (rows, classes)."""
+        return self._over_rows(density, lambda part: part.class_posterior(self._representatives).mean(axis=1).T)
+
+    def log_predictive(self, density: SigmoidDensity, left_out: bool) -> Array:
+        """Each row's log predictive probability. The harmonic mean takes the row out of the sigmoid's fit."""
+        sign, theta = -1 if left_out else 1, self._representatives
+        return self._over_rows(
+            density, lambda part: sign * (logsumexp(sign * part.log_likelihoods(theta), axis=0) - np.log(len(theta)))
+        )
+
+    def describe_prior(self) -> str:
+        centre, sd = slope_prior(self.sigmoid.increasing, bool(self.sigmoid.channel))
+        link = "log" if self.sigmoid.increasing else "asinh"
+        return f"{link}(slope) ~ Normal({centre:g}, {sd:g}) on standardised scores"
+
+    def notes(self) -> list[str]:
+        channel = self.sigmoid.channel
+        if channel is None:
+            return []
+        rates = self.sigmoid.unpack(self.theta)[2]
+        if not channel.n_free:
+            shares = self.class_shares
+            least = channel.transition(rates[0]).min(axis=0)
+            if (shares < least - 4 * np.sqrt(least / self.class_totals.sum())).any():
+                return ["The given noise rate is too high for these labels: it alone would make a class commoner."]
+            return [f"At the given noise rate, {channel.wrong_share(rates[:1], shares)[0]:.1%} of labels are wrong."]
+        low, high = hdi(rates.mean(axis=1), 0.95)
+        if high < 0.03:
+            return [f"There is little or no label noise: the rate is below {high:.1%}."]
+        if low < 0.15 * high:
+            return [
+                "The data cannot tell label noise from class overlap: the rate's 95% HDI runs from "
+                f"{low:.1%} to {high:.1%}. Give the rate, a prior for it, or some verified labels."
+            ]
+        return []
+
+
+def _softmax(logits: Array) -> Array:
+    """Over the first axis, in place. The floor keeps every probability's logarithm finite."""
+    logits -= logits.max(axis=0)
+    np.exp(np.maximum(logits, -600, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
+    return logits

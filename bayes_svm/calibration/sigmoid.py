@@ -1,0 +1,56 @@
+"""Platt's sigmoid, or with more classes a softmax: its parameters and their prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from bayes_svm.arrays import Array
+from bayes_svm.models.noise import Channel
+from bayes_svm.models.priors import OFFSET_SD, offset_unit, slope_from, slope_prior
+
+
+@dataclass(frozen=True)
+class Sigmoid:
+    """Class k has logit slope·scoreₖ + offsetₖ, on standardised scores. Of two classes, the first has logit 0.
+
+    The parameters are θ = (slope, offsets, noise rates), each on an unconstrained scale.
+    """
+
+    n_classes: int
+    channel: Channel | None
+    increasing: bool
+    centre: float
+    scale: float
+
+    def standardise(self, scores: Array) -> Array:
+        return (scores - self.centre) / self.scale
+
+    @property
+    def n_offsets(self) -> int:
+        return 1 if self.n_classes == 2 else self.n_classes
+
+    @property
+    def size(self) -> int:
+        return 1 + self.n_offsets + (self.channel.n_free if self.channel else 0)
+
+    def unpack(self, theta: Array) -> tuple[Array, Array, Array]:
+        """Slopes (draws,), offsets (draws, classes) and rates (draws, 0, 1 or classes) from (draws, size)."""
+        offsets = np.zeros((len(theta), self.n_classes))
+        offsets[:, -self.n_offsets :] = theta[:, 1 : 1 + self.n_offsets]
+        rates = theta[:, 1 + self.n_offsets :]
+        if self.channel and self.channel.known_rates is not None:
+            rates = np.tile(self.channel.known_rates, (len(theta), 1))
+        elif self.channel:
+            rates = self.channel.ceiling * expit(rates)
+        slope = slope_from(theta[:, 0], self.increasing, np)
+        return slope, offsets * offset_unit(slope)[:, None], rates
+
+    def log_prior(self, theta: Array) -> Array:
+        centre, sd = slope_prior(self.increasing, bool(self.channel))
+        offsets, rates = theta[:, 1 : 1 + self.n_offsets], theta[:, 1 + self.n_offsets :]
+        total = -0.5 * (((theta[:, 0] - centre) / sd) ** 2 + ((offsets / OFFSET_SD) ** 2).sum(axis=1))
+        if self.channel and self.channel.n_free:
+            alpha, beta = self.channel.prior
+            total += ((alpha + beta) * log_expit(rates) - beta * rates).sum(axis=1)
+        return total

@@ -1,0 +1,141 @@
+"""Training rows in canonical form: no zero weights, repeats merged, in an order set by their values alone.
+
+A weight of 2 and a repeated row, or any two orders of the same rows, therefore give the very same fit, and
+every prefix is a random sample.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import entr
+
+from bayes_svm.arrays import Array, Matrix, dense, row_blocks
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    Z: Matrix
+    labels: Array
+    weights: Array
+    share: Array  # The part of a row's weight that leave-one-out leaves out.
+    verified: Array
+    class_weights: Array  # One for each class. They scale the loss, not the evidence that a row gives.
+
+    @classmethod
+    def binary(cls, Z: Matrix, positive: Array, weights: Array) -> "TrainingRows":
+        """Two classes' rows as they stand, not merged."""
+        return cls(Z, positive.astype(int), weights, np.ones(len(weights)), np.zeros(len(weights), bool), np.ones(2))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_weights)
+
+    @property
+    def positives(self) -> range:
+        """The class that each one-against-the-rest SVM calls positive. Two classes need only one SVM."""
+        return range(1, 2) if self.n_classes == 2 else range(self.n_classes)
+
+    @property
+    def loss_weights(self) -> Array:
+        return self.weights * self.class_weights[self.labels]
+
+    def signs(self, positive: int) -> Array:
+        return np.where(self.labels == positive, 1.0, -1.0)
+
+    def head(self, size: int) -> "TrainingRows":
+        """About `size` rows, among them up to a fifth of an equal share of every class, however rare."""
+        if len(self) <= size:
+            return self
+        floor = max(size // (5 * self.n_classes), 1)
+        rare = [np.flatnonzero(self.labels == k)[:floor] for k in range(self.n_classes)]
+        taken = np.union1d(np.arange(size), np.concatenate(rare))
+        by_row = ("Z", "labels", "weights", "share", "verified")
+        return replace(self, **{name: getattr(self, name)[taken] for name in by_row})
+
+
+@dataclass(frozen=True)
+class RowMap:
+    """Which fitted row stands for each of the rows that the user passed."""
+
+    place: Array  # −1 for a row that took no part.
+    weights: Array
+    index: pd.Index | None
+
+    @classmethod
+    def of_weighted(cls, weights: Array, index: pd.Index | None) -> "RowMap":
+        """For a fit that only drops the rows of weight 0."""
+        return cls(np.where(weights > 0, np.cumsum(weights > 0) - 1, -1), weights, index)
+
+    @property
+    def took_part(self) -> Array:
+        return self.place >= 0
+
+    @property
+    def fitted(self) -> Array:
+        """The fitted row behind each of the user's rows that took part."""
+        return self.place[self.took_part]
+
+    @property
+    def fitted_index(self) -> pd.Index:
+        return (pd.RangeIndex(len(self.place)) if self.index is None else self.index)[self.took_part]
+
+
+def merge_rows(
+    X: Matrix, labels: Array, weights: Array, verified: Array, class_weights: Array
+) -> tuple[TrainingRows, Array]:
+    """The canonical rows, and the place of each original row among them (−1 where its weight is 0)."""
+    hashes = _hash_rows(X)
+    kinds = (2 * labels + verified).astype(np.uint64)
+    low_bits = np.uint64(int(kinds.max()).bit_length())
+    keys = hashes >> low_bits << low_bits | kinds
+    order = np.argsort(keys)
+    order = order[weights[order] > 0]
+    keys = keys[order]
+    first = np.r_[True, keys[1:] != keys[:-1]]
+    place = np.full(len(labels), -1)
+    place[order] = np.cumsum(first) - 1
+    kept = order[first]
+    merged = np.add.reduceat(weights[order], np.flatnonzero(first))
+    Z = X.take(kept, axis=0) if isinstance(X, np.ndarray) else X[kept]
+    # Copies of a row would vouch for each other, so they are left out together. Not so where the same values
+    # carry another label, hold much of the data or are bound to recur: those are separate observations.
+    values = keys[first] >> low_bits
+    separate = np.r_[False, values[1:] == values[:-1]]
+    separate[:-1] |= separate[1:].copy()
+    separate |= merged.max() > 1 and _bound_to_recur(Z)
+    observation = np.where(separate, 1.0, max(1.0, 0.02 * merged.sum()))
+    return TrainingRows(
+        Z, labels[kept], merged, np.minimum(observation / merged, 1), verified[kept], class_weights
+    ), place
+
+
+def _bound_to_recur(distinct: Matrix) -> bool:
+    """Whether the columns are discrete, and the rows already fill much of the space that they span."""
+    head, entropy = distinct[:2048], 0.0
+    for j in range(head.shape[1]):
+        counts = np.unique(dense(head[:, [j]]), return_counts=True)[1]
+        entropy += entr(counts / counts.sum()).sum()
+        if len(counts) > 50 or entropy > np.log(distinct.shape[0]) + 3:
+            return False
+    return True
+
+
+def _hash_rows(X: Matrix) -> Array:
+    salts = np.bitwise_or(np.random.default_rng(0).integers(2**64, size=int(X.shape[1]), dtype=np.uint64), np.uint64(1))
+    if not isinstance(X, np.ndarray):
+        return sparse.csr_array((_scramble(X.data), X.indices, X.indptr), X.shape) @ salts
+    return np.concatenate([_scramble(X[block]) @ salts for block in row_blocks(len(X), X.shape[1], 2**15)])
+
+
+def _scramble(values: Array) -> Array:
+    """Spread each float's bits over the whole word. Zero of either sign stays zero, as sparse rows need."""
+    bits = (values + 0.0).view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(29)
+    return bits

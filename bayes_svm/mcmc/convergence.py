@@ -1,0 +1,105 @@
+"""Whether a run has converged."""
+
+import warnings
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.runtime.parallel import thread_map
+
+MAX_RHAT, MIN_ESS = 1.01, 400
+
+
+class Convergence(StrEnum):
+    CONVERGED = "converged"
+    NOT_CONVERGED = "not converged"
+    APPROXIMATE = "approximate"
+
+
+class Verdict(NamedTuple):
+    convergence: Convergence
+    text: str
+
+    @classmethod
+    def failure(cls, reason: str) -> "Verdict":
+        return cls(Convergence.NOT_CONVERGED, f"Not converged: {reason}")
+
+    @property
+    def failed(self) -> bool:
+        return self.convergence is Convergence.NOT_CONVERGED
+
+    def warn_if_failed(self, stacklevel: int) -> None:
+        if self.failed:
+            from sklearn.exceptions import ConvergenceWarning
+
+            warnings.warn(self.text, ConvergenceWarning, stacklevel=stacklevel + 1)
+
+
+CONVERGED = Verdict(
+    Convergence.CONVERGED,
+    f"Converged: every R-hat is at most {MAX_RHAT}, and every bulk and tail ESS is at least {MIN_ESS}.",
+)
+
+
+class Shortfall(NamedTuple):
+    """The diagnostics of a parameter that fails the checks."""
+
+    rhat: float
+    ess: float
+    divergences: int = 0
+
+    def verdict(self, total_draws: int, advice: str) -> Verdict:
+        if self.divergences:
+            return Verdict.failure(f"{self.divergences} of {total_draws} NUTS steps diverged. {advice}")
+        if total_draws < 4 * MIN_ESS:
+            advice = "Use at least draws=1000 and chains=4."
+        return Verdict.failure(
+            f"a parameter has R-hat {self.rhat:.3f} and ESS {self.ess:.0f}, where at most "
+            f"{MAX_RHAT} and at least {MIN_ESS} are needed. {advice}"
+        )
+
+
+def find_shortfall(values: Array) -> Shortfall | None:
+    """Check draws of shape (chain, draw, parameter); None means that every parameter passes.
+
+    ArviZ decides. Its rank statistics can cost more than the sampling did, so it is spared the parameters that
+    batch means clear by a wide margin.
+    """
+    chains, draws, size = values.shape
+    if draws < 20:
+        return Shortfall(np.nan, np.nan)
+    doubt = np.concatenate(thread_map(lambda part: _doubt(values[..., part]), row_blocks(size, chains * draws)))
+    for j in np.argsort(-doubt)[: np.count_nonzero(doubt > 1)]:
+        from arviz_stats.base import array_stats
+
+        x = values[..., j]
+        if not np.ptp(x) > 0:
+            return Shortfall(np.inf, 0)
+        halves = x if chains > 1 else x[:, draws % 2 :].reshape(2, -1)  # ArviZ's R-hat needs two chains.
+        with np.errstate(all="ignore"):
+            rhat = float(array_stats.rhat(halves))
+            ess = float(min(array_stats.ess(x), array_stats.ess(x, method="tail", prob=(0.05, 0.95))))
+        if not (rhat <= MAX_RHAT and ess >= MIN_ESS):
+            return Shortfall(rhat, ess)
+    return None
+
+
+def _doubt(values: Array) -> Array:
+    """Above 1 unless the draws, and their distances from the mean, have R-hat under 1.005 and ESS over 1,000."""
+    chains, draws, size = values.shape
+    length = draws // 20
+    x = values[:, draws - 20 * length :].reshape(20 * chains, length, size)
+    average = np.full(length, 1 / length)
+    doubt = np.zeros(size)
+    for _ in ("as they are", "folded"):
+        means = average @ x
+        x = x - means.mean(axis=0)
+        variance = np.einsum("ijk,ijk->k", x, x) / (20 * chains * length)
+        with np.errstate(all="ignore"):
+            by_half = means.reshape(2 * chains, 10, size).mean(axis=1).var(axis=0, ddof=1) / variance
+            ess = len(means) * variance / means.var(axis=0, ddof=1)
+            doubt = np.maximum(doubt, np.maximum((by_half - 1 / (10 * length)) / 0.01, 1000 / ess))
+        np.abs(x, out=x)
+    return np.nan_to_num(doubt, nan=np.inf)

@@ -1,0 +1,83 @@
+"""NUTS, through PyMC."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+
+from bayes_svm.arrays import Array
+from bayes_svm.mcmc.chains import Draws, Plan
+from bayes_svm.mcmc.convergence import MIN_ESS, Shortfall, find_shortfall
+from bayes_svm.mcmc.graph import climbed_point
+from bayes_svm.mcmc.trace import Trace
+from bayes_svm.runtime.scope import progress_is_wanted, thread_count
+
+ADVICE = "Raise draws, tune or target_accept, or rescale the model's variables."
+# nutpie's names and PyMC's, as ArviZ knows them.
+STATISTICS = {"logp": "lp", "mean_tree_accept": "acceptance_rate", "depth": "tree_depth"}
+KEPT = ("lp", "acceptance_rate", "n_steps", "diverging", "energy", "step_size", "tree_depth")
+LOST_RHAT = 1.1
+LONGER = 4  # How many times longer a second run is.
+
+
+def sample_nuts(model: pm.Model, plan: Plan, sampler: str = "nutpie", target_accept: float = 0.8) -> Trace:
+    names = [variable.name for variable in model.free_RVs]
+    posterior, draws = _run_with_retries(model, plan, names, sampler, target_accept)
+    return Trace(posterior, draws.stats, "nuts", draws.verdict(ADVICE), draws.thinning)
+
+
+def nuts_draws(model: pm.Model, plan: Plan, names: Sequence[str]) -> Draws:
+    """The named variables side by side."""
+    return _run_with_retries(model, plan, names, "nutpie", 0.8)[1]
+
+
+def _run_with_retries(
+    model: pm.Model, plan: Plan, names: Sequence[str], sampler: str, target_accept: float
+) -> tuple[dict[str, Array], Draws]:
+    """A lost chain earns one restart nearer the posterior, and slow mixing one longer run, which is thinned."""
+    start = None
+
+    def attempt(thinning: int) -> tuple[dict[str, Array], Draws]:
+        run = _run(model, replace(plan, draws=thinning * plan.draws), sampler, target_accept, start)
+        posterior, stats = ({name: values[:, ::thinning] for name, values in part.items()} for part in run)
+        return posterior, replace(_checked(posterior, stats, names), thinning=thinning)
+
+    posterior, draws = attempt(1)
+    if draws.shortfall and draws.shortfall.rhat > LOST_RHAT and plan.tune is None:
+        start, plan = climbed_point(model, plan.rng), replace(plan, tune=1000)
+        posterior, draws = attempt(1)
+    # More draws mend neither divergences nor a run too short to pass.
+    if draws.shortfall and not draws.shortfall.divergences and plan.draws * plan.chains >= 4 * MIN_ESS:
+        posterior, draws = attempt(LONGER)
+    return posterior, draws
+
+
+def _run(model: pm.Model, plan: Plan, sampler: str, target_accept: float, start: dict | None) -> tuple[dict, dict]:
+    idata = pm.sample(
+        plan.draws,
+        tune=plan.tune,
+        chains=plan.chains,
+        cores=min(thread_count(), plan.chains),
+        model=model,
+        initvals=start,
+        nuts_sampler=sampler,
+        nuts={"target_accept": target_accept} | ({"adaptation": "low_rank"} if sampler == "nutpie" else {}),
+        random_seed=int(plan.rng.integers(2**31)),
+        progressbar=progress_is_wanted(),
+        quiet=not progress_is_wanted(),
+        compute_convergence_checks=False,
+    )
+    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (plan.chains, plan.draws):
+        raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
+    stats = {STATISTICS.get(name, name): values.values for name, values in idata.sample_stats.items()}
+    posterior = {name: values.values for name, values in idata.posterior.items() if name in model.named_vars}
+    return posterior, {name: stats[name] for name in KEPT}
+
+
+def _checked(posterior: dict, stats: dict, names: Sequence[str]) -> Draws:
+    values = np.concatenate([posterior[name].reshape(*stats["lp"].shape, -1) for name in names], axis=-1)
+    shortfall = find_shortfall(values)
+    if shortfall is None and stats["diverging"].mean() > 0.01:
+        shortfall = Shortfall(np.nan, np.nan, int(stats["diverging"].sum()))
+    return Draws(values, stats, shortfall=shortfall)

@@ -1,0 +1,64 @@
+"""Intervals and tables from draws."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_svm.arrays import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+def check_prob(prob: float) -> None:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must be between 0 and 1, such as 0.95, got {prob!r}.")
+
+
+def hdi(draws: Array, prob: float) -> Array:
+    """The shortest interval that holds `prob` of the last axis, as (..., 2)."""
+    check_prob(prob)
+    ordered = np.sort(draws, axis=-1)
+    span = int(prob * ordered.shape[-1])
+    # ArviZ finds the same interval, but in a Python loop over the rows.
+    low = np.argmin(ordered[..., span:] - ordered[..., : ordered.shape[-1] - span], axis=-1)[..., None]
+    return np.take_along_axis(ordered, low + np.array([0, span]), axis=-1)
+
+
+def summary(idata: "xr.DataTree", prob: float = 0.95, var_names: Sequence[str] | None = None) -> "pd.DataFrame":
+    """Mean, sd, HDI, ESS, R-hat and MCSE of each parameter. `attrs` holds `convergence` and `verdict`."""
+    import arviz_stats
+
+    check_prob(prob)
+    posterior = idata["posterior"]
+    kind = "stats" if posterior.attrs.get("inference") == "ep" else "all"
+    names = None if var_names is None else list(var_names)
+    table = arviz_stats.summary(idata, names, kind=kind, ci_kind="hdi", ci_prob=prob, round_to="none")
+    table.attrs = {key: posterior.attrs[key] for key in ("convergence", "verdict") if key in posterior.attrs}
+    return table
+
+
+def clearest(means: Array, spreads: Array, most: int) -> Array:
+    """The positions, in order, of the `most` weights that are furthest from 0 for their spread.
+
+    Weights of shape (classes, features) give features, each judged by its clearest class.
+    """
+    clarity = np.atleast_2d(np.abs(means) / (spreads + 1e-300)).max(axis=0)
+    return np.sort(np.argsort(-clarity, kind="stable")[:most])
+
+
+def with_clearest_weights(idata: "xr.DataTree", most: int | None) -> "xr.DataTree":
+    """The posterior with at most `most` weights."""
+    import xarray as xr
+
+    posterior = idata["posterior"].to_dataset()
+    weights = next((values for values in posterior.values() if "feature" in values.dims), None)
+    if most is not None and weights is not None and weights[0, 0].size > most:
+        size = weights.sizes["feature"]
+        draws = weights[:, :250].transpose(..., "feature").values  # Enough to rank them, and quick.
+        means, sds = draws.mean((0, 1)).reshape(-1, size), draws.std((0, 1)).reshape(-1, size)
+        kept = clearest(means, sds, most // len(means))
+        posterior = posterior.isel(feature=kept) if len(kept) else posterior.drop_dims("feature")
+    return xr.DataTree(children={"posterior": xr.DataTree(posterior)})

@@ -1,0 +1,206 @@
+"""`load`: an estimator from the named fields of docs/model-file.md. It runs no code from the file."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.fitted import Calibration
+from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
+from bayes_svm.calibration.sigmoid import Sigmoid
+from bayes_svm.data.encoding import Encoder, NumberColumn, TextColumn
+from bayes_svm.data.scores import ScoreReader
+from bayes_svm.data.training import RowMap, TrainingRows
+from bayes_svm.estimators.base import BayesianEstimator
+from bayes_svm.estimators.calibrated import BayesianCalibratedClassifier
+from bayes_svm.estimators.platt import BayesianPlatt
+from bayes_svm.estimators.regression import BayesianRegression
+from bayes_svm.estimators.svc import BayesianSVC
+from bayes_svm.features.basis import Basis
+from bayes_svm.features.kernels import Kernel
+from bayes_svm.features.reader import ColumnReader
+from bayes_svm.features.scaling import Scaler
+from bayes_svm.files import PathLike
+from bayes_svm.mcmc.trace import Trace
+from bayes_svm.models.noise import Channel, Flip, Noise, Relabel
+from bayes_svm.persistence import container, format_1, own_code
+from bayes_svm.persistence.container import Fields
+from bayes_svm.regression.posterior import RegressionPosterior, RegressionRows
+from bayes_svm.svm.functions import DecisionFunctions
+from bayes_svm.svm.losses import LOSSES
+from bayes_svm.svm.posterior import SVMPosterior, SVMRows
+from bayes_svm.svm.problem import Hyperparameters, Prior
+
+type Resolver = Callable[[Any, str], Any]  # From a description of code and the argument of `load` that brings it.
+
+
+class NewerFileError(ValueError):
+    """The file needs something that only a later release has."""
+
+
+def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimator: Any = None) -> Any:
+    """Open a model written by `save`.
+
+    A file holds no code, so pass again any callable `kernel` or `feature_map`, fitted transformer
+    (`feature_map_`) or fitted wrapped classifier (`estimator_`) that the model used.
+    """
+    given = {"kernel": kernel, "feature_map": feature_map, "estimator": estimator}
+    tree, version = container.read(path)
+    try:
+        idata, fields = format_1.migrate(tree) if version == 1 else container.unpack(tree)
+        if needs := fields.get("requires"):
+            raise NewerFileError(f"{path} needs {', '.join(needs)}, which this release lacks. Upgrade bayes_svm.")
+        return _estimator(fields, Trace.of_tree(idata), lambda code, name: own_code.resolve(code, name, given[name]))
+    except (NewerFileError, own_code.OtherCodeError):
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is truncated or damaged: {error!r}.") from error
+
+
+def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstimator:
+    kind, build = MODELS[fields["model"]]
+    # A parameter that a later release added matters only to a refit.
+    parameters = {name: value for name, value in fields["parameters"].items() if name in signature(kind).parameters}
+    for name in own_code.PARAMETERS.intersection(parameters):
+        parameters[name] = resolve(parameters[name], name)
+    if "noise" in parameters:
+        parameters["noise"] = _noise(parameters["noise"])
+    estimator = kind(**parameters)
+    estimator.posterior_ = posterior = build(fields, trace, resolve)
+    if "probe.rows" in fields:
+        posterior.example_rows = fields["probe.rows"]
+        own_code.check_answers(posterior, fields["probe.rows"], fields["probe.answers"])
+    if (columns := fields["input.encoder"]) is not None:
+        posterior.encoder = Encoder([_encoded_column(column) for column in columns])
+    return estimator
+
+
+def _noise(noise: dict[str, Any] | None) -> Noise | None:
+    if noise is None:
+        return None
+    rate, prior = noise["rate"], noise["prior"]
+    return Flip(rate, prior, noise["per_class"]) if noise["form"] == "flip" else Relabel(rate, prior)
+
+
+def _encoded_column(column: dict[str, Any]) -> NumberColumn | TextColumn:
+    name = column["name"]
+    return (
+        TextColumn(name, column["levels"])
+        if "levels" in column
+        else NumberColumn(name, column["fill"], column["flagged"])
+    )
+
+
+def _column_reader(fields: Fields, resolve: Resolver) -> ColumnReader:
+    reader = ColumnReader(resolve(fields["input.feature_map"], "feature_map"))
+    if fields["input.count"] is not None:
+        reader.n_features_in_ = fields["input.count"]
+    if fields["input.names"] is not None:
+        reader.feature_names_in_ = fields["input.names"]
+    return reader
+
+
+def _calibration(fields: Fields) -> Calibration:
+    channel, classes = None, fields["classes.labels"]
+    if "noise.destination" in fields:
+        names = "destination", "ceiling", "known_rates", "free_rates", "prior"
+        channel = Channel(*(fields[f"noise.{name}"] for name in names))
+    return Calibration(
+        Sigmoid(len(classes), channel, fields["sigmoid.increasing"], fields["sigmoid.centre"], fields["sigmoid.scale"]),
+        fields["sigmoid.draws"],
+        _noise(fields.get("noise.given")),
+        classes,
+        fields["classes.totals"],
+        fields["classes.weights"],
+    )
+
+
+def _scored_rows(fields: Fields, calibration: Calibration) -> ScoredRows | None:
+    if "training.labels" not in fields:
+        return None
+    scored = (fields[f"training.{name}"] for name in ("scores", "labels", "weights", "verified"))
+    row_map = RowMap(fields["training.places"], fields["training.given_weights"], fields["training.index"])
+    return ScoredRows(SigmoidDensity(calibration.sigmoid, *scored), row_map)
+
+
+def _sigmoid_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SigmoidPosterior:
+    calibration, classifier = _calibration(fields), resolve(fields["input.classifier"], "estimator")
+    return SigmoidPosterior(
+        trace=trace,
+        training=_scored_rows(fields, calibration),
+        calibration=calibration,
+        class_counts=fields["classes.counts"],
+        reader=ScoreReader(calibration.n_classes, fields["input.probability_floor"], fields["input.names"], classifier),
+    )
+
+
+def _decision_functions(fields: Fields, resolve: Resolver) -> DecisionFunctions:
+    form, means = resolve(fields["kernel.form"], "kernel"), fields["svm.means"]
+    kernel = Kernel(form, fields["kernel.gamma"], fields["kernel.degree"], fields["kernel.coef0"])
+    bases: list[Basis | None] = [
+        Basis(kernel, fields[f"basis.{number}.landmarks"], fields[f"basis.{number}.projection"])
+        for number in range(fields["basis.count"])
+    ] or [None]
+    return DecisionFunctions(
+        Scaler(fields["scaler.centre"], fields["scaler.scale"]),
+        bases * (len(means) // len(bases)),
+        fields["svm.temperature"],
+        fields["svm.in_columns"],
+        means,
+        fields["svm.roots"],
+    )
+
+
+def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPosterior:
+    calibration, training = _calibration(fields), None
+    if scored := _scored_rows(fields, calibration):
+        density = scored.density
+        rows = TrainingRows(
+            fields["training.rows"],
+            density.labels,
+            density.weights,
+            fields["training.left_out_shares"],
+            density.verified,
+            calibration.class_weights,
+        )
+        training = SVMRows(density, scored.row_map, rows, fields["training.label_weights"])
+    prior, loss = Prior(fields["svm.intercept_scale"]), LOSSES[fields["svm.loss"]]
+    posterior = SVMPosterior(
+        trace=trace,
+        training=training,
+        calibration=calibration,
+        class_counts=fields["classes.counts"],
+        reader=_column_reader(fields, resolve),
+        functions=_decision_functions(fields, resolve),
+        hyperparameters=Hyperparameters(fields["svm.C"], fields["svm.temperature"], prior, loss),
+        search_log=fields["svm.search"],
+    )
+    if "svm.modes" in fields:
+        posterior.modes = fields["svm.modes"]
+    return posterior
+
+
+def _regression_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> RegressionPosterior:
+    training = None
+    if "training.response" in fields:
+        training = RegressionRows(*(fields[f"training.{name}"] for name in ("rows", "response", "weights", "index")))
+    posterior = RegressionPosterior(
+        trace=trace,
+        training=training,
+        reader=_column_reader(fields, resolve),
+        mean=fields["regression.mean"],
+        prior_scale=fields["regression.prior_scale"],
+        sigma_scale=fields["regression.sigma_scale"],
+        n_rows=fields["regression.row_count"],
+    )
+    if "regression.mode" in fields:
+        posterior.mode, posterior.column_sds = fields["regression.mode"], fields["regression.column_sds"]
+    return posterior
+
+
+MODELS: dict[str, tuple[Any, Callable[[Fields, Trace, Resolver], Any]]] = {
+    "svm": (BayesianSVC, _svm_posterior),
+    "platt": (BayesianPlatt, _sigmoid_posterior),
+    "calibrated": (BayesianCalibratedClassifier, _sigmoid_posterior),
+    "regression": (BayesianRegression, _regression_posterior),
+}

@@ -1,0 +1,47 @@
+"""Maps over threads and over joblib's workers."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+
+import joblib
+
+from bayes_svm.runtime.progress import Progress
+from bayes_svm.runtime.scope import Run, current, thread_count, within
+
+# joblib polls its workers every 10 ms, so lighter tasks than this are quicker run in turn.
+JOBLIB_WORTHY_FLOPS = 3e8
+
+
+def _work[T, R](progress: Progress, function: Callable[[T], R], item: T) -> R:
+    if progress.stopped:
+        raise CancelledError
+    with within(Run(progress, 1)):
+        return function(item)
+
+
+def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], parallel: bool = True) -> list[R]:
+    """Map over work that shares memory and releases the GIL: chains, or blocks of rows."""
+    threads = min(thread_count(), len(items))
+    if threads < 2 or not parallel:
+        return [function(item) for item in items]
+    progress = current().progress
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            futures = [pool.submit(_work, progress, function, item) for item in items]
+            # Waiting in short spells lets Ctrl-C through on every platform.
+            while (state := wait(futures, 0.2, FIRST_EXCEPTION)).not_done:
+                for future in state.done:
+                    future.result()
+            return [future.result() for future in futures]
+        except BaseException:
+            progress.stopped = True
+            raise
+
+
+def job_map[T, R](function: Callable[[T], R], items: Sequence[T], flops: float) -> list[R]:
+    """Map over independent tasks of about `flops` each, through joblib and so through any of its back ends."""
+    progress, n_jobs = current()
+    if len(items) < 2 or n_jobs == 1 or flops < JOBLIB_WORTHY_FLOPS:
+        return [function(item) for item in items]
+    pool = joblib.Parallel(n_jobs, prefer="threads")
+    return pool(joblib.delayed(_work)(progress, function, item) for item in items)

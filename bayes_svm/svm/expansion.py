@@ -1,0 +1,65 @@
+"""Training rows expanded in a basis for each SVM: the one place where a problem is assembled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayes_svm.arrays import Array, dense
+from bayes_svm.data.training import TrainingRows
+from bayes_svm.features.basis import Basis, expand
+from bayes_svm.features.design import DenseDesign
+from bayes_svm.features.scaling import Scaler
+from bayes_svm.svm.problem import Hyperparameters, Problem
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@dataclass
+class Expansion:
+    """SVM k sets the class `rows.positives[k]` against the rest, in `bases[k]`."""
+
+    rows: TrainingRows
+    bases: Sequence[Basis | None]
+    label_weights: Array | float = 1.0  # Below 1 where label noise makes a label doubtful.
+    shared: tuple[Array, Array] | None = field(default=None, repr=False)  # Cached if all bases are the same.
+
+    @property
+    def size(self) -> int:
+        return max(basis.size if basis else self.rows.Z.shape[1] for basis in self.bases)
+
+    @property
+    def flops(self) -> float:
+        """The rough cost of fitting every SVM by EP."""
+        return 20.0 * len(self.rows) * self.size**2 * len(self.bases)
+
+    def problem(self, k: int, hyperparameters: Hyperparameters) -> tuple[Problem, Array]:
+        """SVM k's posterior, and the prior variance at each row that its basis leaves out."""
+        design, residual = self.shared or expand(self.bases[k], self.rows.Z)
+        if all(basis is self.bases[0] for basis in self.bases):
+            self.shared = design, residual
+        problem = Problem.build(DenseDesign(design), *self._signs_and_weights(k), hyperparameters)
+        return problem, hyperparameters.temperature * residual
+
+    def to_pymc(
+        self, k: int, hyperparameters: Hyperparameters, names: list[str] | None = None, scaler: Scaler | None = None
+    ) -> "pm.Model":
+        """The same posterior, over the basis; or, given the `scaler` of a linear SVM, over the user's columns."""
+        from bayes_svm import models
+
+        features = dense(scaler.invert(self.rows.Z)) if scaler else expand(self.bases[k], self.rows.Z)[0][:, :-1]
+        signs, weights = self._signs_and_weights(k)
+        return models.svm(
+            pd.DataFrame(features, columns=names),
+            signs,
+            C=hyperparameters.C,
+            temperature=hyperparameters.temperature,
+            intercept_scale=hyperparameters.prior.intercept_scale,
+            sample_weight=weights,
+            scaler=scaler,
+        )
+
+    def _signs_and_weights(self, k: int) -> tuple[Array, Array]:
+        return self.rows.signs(self.rows.positives[k]), self.rows.loss_weights * self.label_weights

@@ -1,0 +1,79 @@
+"""From EP's fit of every SVM to draws from their posteriors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_svm.arrays import Array
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.features.columns import Columns
+from bayes_svm.features.scaling import Scaler
+from bayes_svm.linalg import sample_moments
+from bayes_svm.mcmc.chains import Draws, Plan
+from bayes_svm.mcmc.convergence import find_shortfall
+from bayes_svm.models.noise import Noise
+from bayes_svm.runtime.parallel import job_map, thread_map
+from bayes_svm.svm.ep import Approximation
+from bayes_svm.svm.expansion import Expansion
+from bayes_svm.svm.problem import Hyperparameters
+from bayes_svm.svm.scores import loo_scores
+
+ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the hinge a wall."
+
+
+class SampledSVM(NamedTuple):
+    draws: Draws  # As they are reported.
+    mean: Array  # Of θ over the basis.
+    root: Array  # Its covariance is root·rootᵀ.
+    scores: Array  # Each training row's, with the row left out.
+
+
+@dataclass
+class ApproximateSVMs:
+    """EP's fit of every SVM at one setting of the hyperparameters."""
+
+    expansion: Expansion
+    hyperparameters: Hyperparameters
+    fits: Sequence[Approximation]
+    scores: Sequence[Array]  # Each SVM's, with the row left out.
+    noise: Noise | None
+
+    def sigmoid_density(self, scores: Sequence[Array]) -> SigmoidDensity:
+        rows = self.expansion.rows
+        return SigmoidDensity.build(np.column_stack(scores), rows.labels, rows.weights, rows.verified, self.noise, True)
+
+    def sample(self, inference: str, plan: Plan, scaler: Scaler | None) -> list[SampledSVM]:
+        """Given the `scaler` of a linear SVM, draws are reported on the user's columns, and otherwise on the basis."""
+        tasks = list(enumerate(plan.split(len(self.fits))))
+        flops = 0 if inference == "nuts" else 1e4 * len(self.expansion.rows) * self.expansion.size
+        return job_map(partial(self._sample_one, inference, scaler), tasks, flops)
+
+    def _sample_one(self, inference: str, scaler: Scaler | None, task: tuple[int, Plan]) -> SampledSVM:
+        k, plan = task
+        fit = self.fits[k]
+        columns = Columns(scaler, self.expansion.bases[k], self.hyperparameters.temperature) if scaler else None
+        to_reported = columns.from_sampled if columns else lambda theta, rng: theta
+        if inference == "ep":
+
+            def independent(rng: np.random.Generator) -> Array:
+                return to_reported(fit.mean + rng.standard_normal((plan.draws, len(fit.mean))) @ fit.root.T, rng)
+
+            draws = Draws(np.array(thread_map(independent, plan.streams())), {})
+            return SampledSVM(draws, fit.mean, fit.root, self.scores[k])
+        problem, residual = self.expansion.problem(k, self.hyperparameters)
+        if inference == "nuts":
+            from bayes_svm.mcmc.nuts import nuts_draws
+
+            draws = nuts_draws(self.expansion.to_pymc(k, self.hyperparameters), plan, ["w", "b"])
+            values = np.array([to_reported(chain, plan.rng) for chain in draws.values])
+            draws = replace(draws, values=values, shortfall=draws.shortfall or find_shortfall(values))
+        else:
+            from bayes_svm.svm.sampler import sample_svm  # Numba is slow to import, and prediction does without.
+
+            draws = sample_svm(problem, fit, plan, to_reported)
+        theta = draws.values.reshape(-1, draws.values.shape[-1])
+        moments = sample_moments(columns.to_sampled(theta) if columns else theta)
+        return SampledSVM(draws, *moments, loo_scores(problem, fit, residual, moments))

@@ -1,0 +1,155 @@
+"""`SVMPosterior`: the fitted SVMs, with the sigmoid that turns their decision values into probabilities."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_svm.arrays import Array, Table
+from bayes_svm.calibration.fitted import Calibration
+from bayes_svm.calibration.posterior import ClassifierPosterior, ScoredRows
+from bayes_svm.data.training import RowMap, TrainingRows
+from bayes_svm.features.columns import Columns
+from bayes_svm.features.reader import ColumnReader
+from bayes_svm.features.scaling import Scaler
+from bayes_svm.mcmc.chains import Draws, Plan
+from bayes_svm.mcmc.convergence import Convergence, Verdict
+from bayes_svm.mcmc.trace import Trace
+from bayes_svm.svm.expansion import Expansion
+from bayes_svm.svm.fitting import ADVICE, ApproximateSVMs
+from bayes_svm.svm.functions import DecisionFunctions
+from bayes_svm.svm.mode import ModeNotFoundError, find_mode
+from bayes_svm.svm.prediction import SVMPrediction
+from bayes_svm.svm.problem import Hyperparameters
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+NOT_MCMC = Verdict(
+    Convergence.APPROXIMATE,
+    "The draws are independent samples from an approximation (EP), so R-hat and ESS do not apply.",
+)
+
+
+@dataclass(frozen=True)
+class SVMRows(ScoredRows):
+    rows: TrainingRows
+    label_weights: Array | float
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVMPosterior(ClassifierPosterior[SVMRows]):
+    reader: ColumnReader
+    functions: DecisionFunctions
+    hyperparameters: Hyperparameters
+    search_log: list[dict[str, Any]]
+
+    @classmethod
+    def sample(
+        cls,
+        approximate: ApproximateSVMs,
+        inference: str,
+        plan: Plan,
+        *,
+        reader: ColumnReader,
+        scaler: Scaler,
+        column_names: list[str] | None,
+        classes: Array,
+        row_map: RowMap,
+        search_log: list[dict[str, Any]],
+    ) -> "SVMPosterior":
+        """Given the `column_names` of a linear SVM, its weights are reported on those columns."""
+        expansion, hyperparameters = approximate.expansion, approximate.hyperparameters
+        in_columns = column_names is not None
+        draws, means, roots, scores = zip(
+            *approximate.sample(inference, plan, scaler if in_columns else None), strict=True
+        )
+        functions = DecisionFunctions(
+            scaler, expansion.bases, hyperparameters.temperature, in_columns, np.array(means), np.array(roots)
+        )
+        training = SVMRows(approximate.sigmoid_density(scores), row_map, expansion.rows, expansion.label_weights)
+        calibration, sigmoid_trace = Calibration.sample(
+            training.density, classes, approximate.noise, inference, plan, expansion.rows.class_weights
+        )
+        trace = _joint_trace(draws, column_names or [f"basis{j}" for j in range(expansion.size)], sigmoid_trace)
+        if inference == "ep":
+            trace = _as_independent(trace, all(fit.converged for fit in approximate.fits))
+        return cls(
+            trace=trace,
+            training=training,
+            calibration=calibration,
+            class_counts=training.class_counts,
+            reader=reader,
+            functions=functions,
+            hyperparameters=hyperparameters,
+            search_log=search_log,
+        )
+
+    def at(self, X: Table) -> SVMPrediction:
+        """The posterior at new rows, given as they are to `predict`."""
+        return SVMPrediction(self, self.functions.scaler.transform(self.reader(self.encoded(X))))
+
+    def at_training_rows(self, rows: Array | slice = slice(None)) -> SVMPrediction:
+        return SVMPrediction(self, self.training_for("Prediction at the training rows").rows.Z[rows])
+
+    @property
+    def has_named_weights(self) -> bool:
+        return self.functions.in_columns
+
+    @property
+    def weight_draws(self) -> tuple[Array, Array]:
+        """w as (draws, SVMs, features) and b as (draws, SVMs)."""
+        w, b = self.trace.flat("w"), self.trace.flat("b")
+        return w.reshape(len(w), -1, w.shape[-1]), b.reshape(len(b), -1)
+
+    @cached_property
+    def modes(self) -> Array:
+        """Each SVM's exact mode (w, b), in the form that is reported."""
+        if self.training is None:  # A file holds the mode unless it could not be found.
+            raise ModeNotFoundError
+        functions, expansion, modes = self.functions, self._expansion(self.training), []
+        for k, basis in enumerate(functions.bases):
+            mode = find_mode(expansion.problem(k, self.hyperparameters)[0])
+            columns = Columns(functions.scaler, basis, functions.temperature)
+            modes.append(columns.from_sampled(mode[None])[0] if functions.in_columns else mode)
+        return np.array(modes)
+
+    def map_estimate(self) -> dict[str, Any]:
+        theta = self.modes.reshape(*self.trace.posterior["b"].shape[2:], -1)
+        return {"w": theta[..., :-1], "b": theta[..., -1][()]}
+
+    def svm_model(self, k: int) -> "pm.Model":
+        """The PyMC model of SVM k, over the weights as they are reported."""
+        scaler = self.functions.scaler if self.functions.in_columns else None
+        expansion = self._expansion(self.training_for("to_pymc"))
+        return expansion.to_pymc(k, self.hyperparameters, self.trace.coords["feature"], scaler)
+
+    def _expansion(self, training: SVMRows) -> Expansion:
+        return Expansion(training.rows, self.functions.bases, training.label_weights)
+
+
+def _joint_trace(svms: tuple[Draws, ...], feature_names: list[str], sigmoid: Trace) -> Trace:
+    def joined(arrays: list[Array]) -> Array:
+        return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=2)
+
+    by_class, theta = ["class"] * (len(svms) > 1), joined([draws.values for draws in svms])
+    stats = {name: joined([draws.stats[name] for draws in svms]) for name in svms[0].stats}
+    return Trace(
+        {"w": theta[..., :-1], "b": theta[..., -1]} | sigmoid.posterior,
+        stats | {f"sigmoid_{name}": values for name, values in sigmoid.sample_stats.items()},
+        sigmoid.inference,
+        next((draws.verdict(ADVICE) for draws in svms if draws.shortfall), sigmoid.verdict),
+        max(sigmoid.thinning, *(draws.thinning for draws in svms)),
+        sigmoid.dims | dict.fromkeys(["b", *stats], by_class) | {"w": [*by_class, "feature"]},
+        sigmoid.coords | {"feature": feature_names},
+    )
+
+
+def _as_independent(trace: Trace, ep_settled: bool) -> Trace:
+    """One chain and no statistics, so that no tool can read convergence into independent draws."""
+    verdict = NOT_MCMC if ep_settled else Verdict.failure('EP did not settle. Use "mh".')
+    posterior = {name: trace.flat(name)[None] for name in trace.posterior}
+    return replace(
+        trace, posterior=posterior, sample_stats={}, verdict=trace.verdict if trace.verdict.failed else verdict
+    )

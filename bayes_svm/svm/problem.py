@@ -1,0 +1,64 @@
+"""One SVM's posterior as arrays: a loss, a prior and a design matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_svm.arrays import Array
+from bayes_svm.features.design import Design
+from bayes_svm.svm.losses import Loss
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Independent normals about 0, with every weight on the same scale."""
+
+    intercept_scale: float
+
+    def scales(self, features: int) -> Array:
+        """The sd of each element of θ = (w, b) at temperature 1."""
+        return np.append(np.ones(features), self.intercept_scale)
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """posterior ∝ exp(−(½ Σ (θⱼ / scaleⱼ)² + C Σ weightᵢ loss(marginᵢ)) / temperature)."""
+
+    C: float
+    temperature: float
+    prior: Prior
+    loss: Loss
+
+
+@dataclass(frozen=True)
+class Problem:
+    """log p(θ) = −½ Σ precisionⱼ θⱼ² − Σ costᵢ loss(signᵢ designᵢ·θ), with θ = (w, b)."""
+
+    design: Design
+    signs: Array
+    cost: Array
+    precision: Array
+    loss: Loss
+
+    @classmethod
+    def build(cls, design: Design, signs: Array, weights: Array, hyperparameters: Hyperparameters) -> "Problem":
+        temperature, scales = hyperparameters.temperature, hyperparameters.prior.scales(design.width - 1)
+        cost = weights * (hyperparameters.C / temperature)
+        return cls(design, signs, cost, 1 / temperature / scales**2, hyperparameters.loss)
+
+    def subset(self, rows: slice) -> "Problem":
+        return replace(self, design=self.design.subset(rows), signs=self.signs[rows], cost=self.cost[rows])
+
+    def margins(self, theta: Array) -> Array:
+        return self.signs * self.design.times(theta)
+
+    def pull(self, forces: Array) -> Array:
+        """The gradient in θ of a function whose gradient in the margins is `forces`."""
+        return self.design.transposed_times(self.signs * forces)
+
+    def log_density(self, theta: Array) -> float:
+        return -0.5 * self.precision @ theta**2 - self.cost @ self.loss(self.margins(theta))
+
+    def hessian(self, curvatures: Array) -> Array:
+        """The prior's precision plus Σ curvatureᵢ designᵢ designᵢᵀ."""
+        return self.design.gram(curvatures, self.precision)

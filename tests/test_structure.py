@@ -1,0 +1,123 @@
+"""The layout's rules, and that a second loss, prior or design matrix is one new class."""
+
+import ast
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.svm import LinearSVC
+
+import bayes_svm
+from bayes_svm.mcmc.chains import Plan
+from bayes_svm.svm.ep import approximate
+from bayes_svm.svm.losses import Hinge, Loss
+from bayes_svm.svm.mode import find_mode
+from bayes_svm.svm.problem import Hyperparameters, Prior, Problem
+from bayes_svm.svm.sampler import sample_svm
+from bayes_svm.svm.whitened import Whitened
+from tests.helpers import LIMIT, B, logistic_rows, marginals, worst_error
+
+LAYERS = [
+    "arrays",
+    "files",
+    "linalg",
+    "runtime",
+    "data",
+    "features",
+    "models",
+    "mcmc",
+    "posterior",
+    "calibration",
+    "svm",
+    "regression",
+    "tuning",
+    "sampling",
+    "datasets",
+    "estimators",
+    "persistence",
+    "reporting",
+    "cli",
+]
+
+
+def test_imports_point_up_the_layout():
+    package, wrong = Path(bayes_svm.__file__).parent, []
+    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
+        layer = LAYERS.index(path.relative_to(package).parts[0].removesuffix(".py"))
+        for node in ast.parse(path.read_text()).body:
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_svm."):
+                wrong += [(path.name, node.module)] * (LAYERS.index(node.module.split(".")[1]) > layer)
+    assert not wrong
+
+
+class SquaredHinge(Loss):
+    name, linear, quadratic = "squared", 0.0, 1.0
+
+    def matched_sites(self, mean, variance, cost):
+        z = np.linspace(-8, 8, 801)
+        margin = mean[:, None] + np.sqrt(variance)[:, None] * z
+        log_mass = -(z**2) / 2 - cost[:, None] * self(margin)
+        mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
+        first, second = (np.average(margin**power, axis=1, weights=mass) for power in (1, 2))
+        tau = np.maximum(1 / (second - first**2) - 1 / variance, 0)
+        return tau, first * (tau + 1 / variance) - mean / variance
+
+
+class NarrowPrior(Prior):
+    def scales(self, features):
+        return np.append(np.full(features, 0.3), self.intercept_scale)
+
+
+@dataclass
+class SparseDesign:
+    values: sparse.csr_array
+
+    @property
+    def width(self):
+        return self.values.shape[1]
+
+    def times(self, theta):
+        return self.values @ theta
+
+    def transposed_times(self, values):
+        return self.values.T @ values
+
+    def gram(self, weights, diagonal):
+        return (self.values.T @ (self.values * weights[:, None])).toarray() + np.diag(diagonal)
+
+    def variances(self, root):
+        return np.sum((self.values @ root) ** 2, axis=1)
+
+    def subset(self, rows):
+        return SparseDesign(self.values[rows])
+
+    def dense_rows(self, rows):
+        return self.values[rows].toarray()
+
+
+def problem_of(X, y, C, prior, loss):
+    design = SparseDesign(sparse.csr_array(np.column_stack([X, np.ones(len(y))])))
+    return Problem.build(design, 2.0 * y - 1, np.ones(len(y)), Hyperparameters(C, 1.0, prior, loss))
+
+
+@pytest.mark.parametrize(("loss", "power"), [(Hinge(), 1), (SquaredHinge(), 2)])
+def test_other_parts_are_sampled_exactly(rng, loss, power):
+    X, y = logistic_rows(rng, 30, 1)
+    problem, reference = problem_of(X, y, 2, NarrowPrior(B), loss), marginals(X, 2 * y - 1, 2, 0, power, 0.3)
+    fit = approximate(problem)
+    draws = sample_svm(problem, fit, Plan(10_000, 4, None, rng), lambda theta, rng: theta).values
+    for j, name in enumerate("wb"):
+        assert worst_error(draws[..., j], *reference[name]) < LIMIT
+        assert abs(fit.mean[j] - draws[..., j].mean()) < 0.1 * draws[..., j].std()
+    whitened, z = Whitened.build(problem, fit), rng.normal(0, 10, (20, 2))
+    np.testing.assert_allclose(whitened.log_density(z), [problem.log_density(x) for x in whitened.theta(z)])
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 100])
+def test_the_mode_under_another_loss(rng, C):
+    X, y = logistic_rows(rng)
+    theirs = LinearSVC(C=C, intercept_scaling=B, tol=1e-10).fit(X, y)
+    mode = find_mode(problem_of(X, y, C, Prior(B), SquaredHinge()))
+    np.testing.assert_allclose(mode, np.r_[theirs.coef_[0], theirs.intercept_], atol=1e-4)
