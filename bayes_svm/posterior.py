@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import pandas as pd
-
 from bayes_svm.arrays import Table
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.mcmc.trace import Trace
@@ -19,7 +17,7 @@ class Posterior[Training]:
 
     trace: Trace
     training: Training | None  # None once saved without the data.
-    encoder: Encoder | None = None  # Of a model made on the command line, for a table's text and empty cells.
+    encoder: Encoder | None = None  # Of a model that was fitted to a frame.
     example_rows: Table | None = None  # They show `save` what the user's own code takes. They are never saved.
 
     def __repr__(self) -> str:
@@ -35,7 +33,7 @@ class Posterior[Training]:
         return []
 
     def encoded(self, X: Table) -> Table:
-        return self.encoder.transform(X) if self.encoder and isinstance(X, pd.DataFrame) else X
+        return self.encoder.transform(X) if self.encoder else X
 
     def training_for(self, purpose: str) -> Training:
         if self.training is None:

@@ -21,7 +21,7 @@ from bayes_svm.runtime.scope import running
 from bayes_svm.svm.ep import approximate
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.fitting import ADVICE
-from bayes_svm.svm.losses import Hinge
+from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.problem import Hyperparameters, Prior
 from bayes_svm.svm.sampler import sample_svm
 
@@ -89,7 +89,7 @@ def _sample_svm(model: pm.Model, recipe: Recipe, plan: Plan) -> Trace:
     counted = weights > 0
     Z = recipe.scaler.transform(features[counted])
     rows, basis = TrainingRows.binary(Z, signs[counted] > 0, weights[counted]), linear_basis(Z)
-    hyperparameters = Hyperparameters(recipe.C, recipe.temperature, Prior(recipe.intercept_scale), Hinge())
+    hyperparameters = Hyperparameters(recipe.C, recipe.temperature, Prior(recipe.intercept_scale), LOSSES[recipe.loss])
     problem = Expansion(rows, [basis]).problem(0, hyperparameters)[0]
     draws = sample_svm(
         problem, approximate(problem), plan, Columns(recipe.scaler, basis, recipe.temperature).from_sampled

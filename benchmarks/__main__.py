@@ -14,6 +14,7 @@ SECTIONS = {
     "scale": ["large", "large_rbf", "million_rbf", "prediction", "awkward"],
     "processes": ["start_up", "other_entry_points", "dask_cluster"],
     "quality": ["quality", "quality_elsewhere", "real_tables"],
+    "groups": ["grouped"],
     "coverage": ["coverage", "rate_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],
     "correctness": ["convergence", "stan_references", "ep_error"],
@@ -25,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(MODULES)}")
     parser.add_argument(
-        "--data", type=Path, required=True, help="the folder with uci/, tables/, posteriordb/ and noisy/"
+        "--data", type=Path, required=True, help="the folder with uci/, tables/, grouped/, posteriordb/ and noisy/"
     )
     parser.add_argument("--quick", action="store_true", help="small inputs; prints without changing the docs")
     parser.add_argument("--seed", type=int, default=0)

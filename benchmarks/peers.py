@@ -11,7 +11,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -69,15 +69,19 @@ class Coupling:
         return softmax(-logsumexp(-odds, axis=2), axis=1)
 
 
+@dataclass
 class Blend:
     """A multinomial logistic model on the pairwise margins, mixed with their coupling in the best proportion."""
 
+    splits: list
+
     def fit(self, margins, y):
-        search = LogisticRegressionCV(alphas=np.geomspace(1e-2, 1e3, 6), scoring="neg_log_loss", cv=3, max_iter=1000)
+        alphas = np.geomspace(1e-2, 1e3, 6)
+        search = LogisticRegressionCV(alphas=alphas, scoring="neg_log_loss", cv=self.splits[:3], max_iter=1000)
         scaler = StandardScaler().fit(margins)
         scaled = scaler.transform(margins)
         logistic = LogisticRegression(alpha=float(np.ravel(search.fit(scaled, y).alpha_)[0]), max_iter=1000)
-        held_out = cross_val_predict(logistic, scaled, y, cv=_folds(y), method="predict_proba")
+        held_out = cross_val_predict(logistic, scaled, y, cv=self.splits, method="predict_proba")
         self.parts = make_pipeline(scaler, logistic.fit(scaled, y)), Coupling().fit(margins, y)
         coupled = self.parts[1].predict_proba(margins)
         self.share = min(np.linspace(0, 1, 11), key=lambda s: log_loss(y, s * held_out + (1 - s) * coupled))
@@ -101,13 +105,14 @@ class FoldEnsemble:
         return np.mean([self.calibrator.predict_proba(svm.decision_function(Z)) for svm in self.svms], axis=0)
 
 
-def _folds(y):
-    return StratifiedKFold(min(5, np.bincount(y).min()), shuffle=True, random_state=0)
+def _folds(y, groups):
+    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+    return list(kind(min(5, np.bincount(y).min()), shuffle=True, random_state=0).split(y, y, groups))
 
 
-def _tuned(make, axes, scaler, X, y):
+def _tuned(make, axes, scaler, X, y, groups=None):
     """Choose `make(*cell)` by the log loss of its calibrated out-of-fold margins, which then calibrate it."""
-    Z, binary, splits, fitted = scaler.fit_transform(X), y.max() == 1, list(_folds(y).split(X, y)), {}
+    Z, binary, splits, fitted = scaler.fit_transform(X), y.max() == 1, _folds(y, groups), {}
 
     def judge(cell):
         svms = [make(*cell).fit(Z[train], y[train]) for train, _ in splits]
@@ -121,16 +126,16 @@ def _tuned(make, axes, scaler, X, y):
 
     svms, margins, _ = fitted[grid_search(losses, *axes)]
     with threadpool_limits(1):  # These fits are small, and slower on two threads.
-        return FoldEnsemble(scaler, svms, (Platt() if binary else Blend()).fit(margins, y))
+        return FoldEnsemble(scaler, svms, (Platt() if binary else Blend(splits)).fit(margins, y))
 
 
-def tuned_svc(X, y):
-    """For classes numbered from 0."""
+def tuned_svc(X, y, groups=None):
+    """For classes numbered from 0. Each of the `groups` stays within one fold."""
 
     def make(C, gamma):
         return SVC(C=C, gamma=gamma / X.shape[1], decision_function_shape="ovo")
 
-    return _tuned(make, (C_GRID, GAMMA_GRID), StandardScaler(), X, y)
+    return _tuned(make, (C_GRID, GAMMA_GRID), StandardScaler(), X, y, groups)
 
 
 def tuned_linear_svc(X, y, standardize=True):

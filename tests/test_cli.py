@@ -128,6 +128,18 @@ def test_doubtful_files_are_refused_in_one_line(table, refused, change, message)
     assert message in refused(FIT)
 
 
+def test_groups_and_dates(table, run, refused):
+    days = pd.date_range("2024-01-01", periods=60).astype(str)
+    table.assign(who=[f"P{i // 3}" for i in range(60)], seen=days).to_csv("data.csv", index=False)
+    output = run(FIT + " --groups WHO --loss hinge").out
+    assert all(part in output for part in ("groups: 20", "loss: hinge", "w[seen: cos of week]"))
+    assert "who=" not in output
+    table.assign(seen=days).to_csv("new.csv", index=False)
+    assert len(predictions(run, "new.csv")) == 60
+    table.assign(seen="03/04/2024").to_csv("new.csv", index=False)
+    assert "should hold dates" in refused("predict model.nc new.csv")
+
+
 def test_labels_and_codes_come_back_as_given(table, run):
     for names in (["007", "010"], ["AA", "Aa"]):
         table.replace({"ill": names[0], "well": names[1]}).to_csv("data.csv", index=False)

@@ -40,7 +40,9 @@ def test_bases_weights_and_noise_open_whole(name, convergence, tmp_path):
     for model in models:
         np.testing.assert_allclose(answers(model, expected["X"]), expected["answers"], atol=1e-6)
         np.testing.assert_allclose(model.map_["w"], expected["mode"], atol=1e-5)
-        assert (model.convergence_, repr(model.settings())) == (convergence, expected["settings"])
+        settings = model.settings()
+        assert settings.pop("loss") == "hinge"
+        assert (model.convergence_, repr(settings)) == (convergence, expected["settings"])
     for model in models[:2]:
         np.testing.assert_allclose(model.loo().elpd_i, expected["loo"], atol=1e-6)
         np.testing.assert_allclose(model.label_error_proba_, expected["wrong"], atol=1e-6)

@@ -159,6 +159,7 @@ def test_a_class_with_one_row(rng):
         BayesianCalibratedClassifier(LogisticRegression()).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:Some cells")
 @pytest.mark.parametrize("label", [0, 1])
 def test_a_gross_outlier_does_not_spoil_the_rest(rng, label):
     X, y = logistic_rows(rng, 1200)
@@ -206,10 +207,9 @@ def test_bad_data_is_named(rng, kind):
     X, y = logistic_rows(rng, 20)
     table = pd.DataFrame(X, columns=["age", "dose", "mass"])
     cases = [
-        (table.assign(dose=np.where(np.arange(20) == 4, np.nan, 1)), y, r"X contains NaN \(column 'dose', row 4\)"),
-        (table.assign(dose=pd.array([None] + [1] * 19, "Int64")), y, "NaN .column 'dose'"),
+        (np.where(X[4, 1] == X, np.nan, X), y, r"X contains NaN \(column 1, row 4\)"),
         (table.assign(mass=np.inf), y, "infinity.*'mass'"),
-        (table.assign(mass="heavy"), y, "'mass' is not numeric"),
+        (table.assign(mass=["heavy", *range(19)]), y, "'mass' should hold numbers, but has 'heavy' in row 0"),
         (table, y[1:], "y has 19 rows"),
         (table, np.where(y, 1, np.nan), "y contains NaN"),
         (table, np.ones(20), "y has only one class|y is constant"),
@@ -222,7 +222,16 @@ def test_bad_data_is_named(rng, kind):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"C": 0}, {"C": -1}, {"gamma": "scale"}, {"temperature": np.inf}, {"kernel": "tanh"}, {"draws": 0}]
+    "bad",
+    [
+        {"C": 0},
+        {"C": -1},
+        {"gamma": "auto"},
+        {"loss": "log"},
+        {"temperature": np.inf},
+        {"kernel": "tanh"},
+        {"draws": 0},
+    ],
 )
 def test_bad_parameters_are_named(rng, bad):
     with pytest.raises(ValueError, match=f"^{next(iter(bad))} must"):

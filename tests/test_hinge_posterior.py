@@ -4,12 +4,14 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy.optimize import minimize
+from scipy.special import softmax
 from scipy.stats import norm
 
 from bayes_svm import BayesianSVC, models, sample
 from bayes_svm.mcmc.metropolis import _follow, accepts
 from bayes_svm.svm import sampler
 from bayes_svm.svm.ep import approximate
+from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.whitened import Whitened
 from tests.helpers import LIMIT, B, errors, hinge_problem, logistic_rows, marginals, worst_error
 
@@ -40,18 +42,42 @@ def test_samplers_agree_with_quadrature(rng, case, options):
     assert against_quadrature(idata, marginals(X, y, C)) < LIMIT
 
 
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("proposal", [None, "hamiltonian"], ids=["tuned", "PyMC's density"])
+def test_the_squared_hinge_agrees_with_quadrature(rng, case, proposal):
+    gap, C = CASES[case]
+    X, y = one_column(rng, gap)
+    model = models.svm(X, y, loss="squared_hinge", C=C, intercept_scale=B)
+    idata = sample(model, draws=1500 if proposal else 20_000, proposal=proposal, random_state=rng)
+    assert against_quadrature(idata, marginals(X, y, C, power=2)) < LIMIT
+    assert against_quadrature(idata, marginals(X, y, C)) > LIMIT or gap
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+def test_sites_match_the_moments_of_quadrature(rng, loss):
+    mean, variance, cost = rng.normal(1, 3, 300), rng.lognormal(-1, 1.5, 300), rng.lognormal(0, 1, 300)
+    z = np.linspace(-40, 40, 40_001)
+    margin = mean[:, None] + np.sqrt(variance)[:, None] * z
+    mass = softmax(-(z**2) / 2 - cost[:, None] * loss(margin), axis=1)
+    first, second = ((margin**power * mass).sum(axis=1) for power in (1, 2))
+    tau, nu = loss.matched_sites(mean, variance, cost)
+    np.testing.assert_allclose(1 / (1 / variance + tau), second - first**2, rtol=2e-3)
+    np.testing.assert_allclose((mean / variance + nu) / (1 / variance + tau), first, atol=2e-3)
+
+
 def test_pymcs_nuts_agrees_with_quadrature(rng):
     X, y = one_column(rng, 0)
     idata = sample(models.svm(X, y, intercept_scale=B), "nuts", nuts_sampler="pymc", random_state=rng, n_jobs=1)
     assert against_quadrature(idata, marginals(X, y, 1)) < LIMIT
 
 
-def test_independent_proposals_agree_with_quadrature(rng, monkeypatch):
+@pytest.mark.parametrize(("loss", "power"), [("hinge", 1), ("squared_hinge", 2)])
+def test_independent_proposals_agree_with_quadrature(rng, monkeypatch, loss, power):
     monkeypatch.setattr(sampler, "CACHED_FLOATS", 0)
     monkeypatch.delattr(sampler, "HamiltonianChain")
     X, y = one_column(rng, 0, rows=150)
-    idata = sample(models.svm(X, y, intercept_scale=B), draws=20_000, random_state=rng)
-    assert against_quadrature(idata, marginals(X, y, 1)) < LIMIT
+    idata = sample(models.svm(X, y, loss=loss, intercept_scale=B), draws=20_000, random_state=rng)
+    assert against_quadrature(idata, marginals(X, y, 1, power=power)) < LIMIT
 
 
 @pytest.mark.parametrize("inference", ["mh", "nuts"])

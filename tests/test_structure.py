@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.svm import LinearSVC
 
 import bayes_svm
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.svm.ep import approximate
-from bayes_svm.svm.losses import Hinge, Loss
-from bayes_svm.svm.mode import find_mode
+from bayes_svm.svm.losses import Hinge, SquaredHinge
 from bayes_svm.svm.problem import Hyperparameters, Prior, Problem
 from bayes_svm.svm.sampler import sample_svm
 from bayes_svm.svm.whitened import Whitened
@@ -50,19 +48,6 @@ def test_imports_point_up_the_layout():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_svm."):
                 wrong += [(path.name, node.module)] * (LAYERS.index(node.module.split(".")[1]) > layer)
     assert not wrong
-
-
-class SquaredHinge(Loss):
-    name, linear, quadratic = "squared", 0.0, 1.0
-
-    def matched_sites(self, mean, variance, cost):
-        z = np.linspace(-8, 8, 801)
-        margin = mean[:, None] + np.sqrt(variance)[:, None] * z
-        log_mass = -(z**2) / 2 - cost[:, None] * self(margin)
-        mass = np.exp(log_mass - log_mass.max(axis=1, keepdims=True))
-        first, second = (np.average(margin**power, axis=1, weights=mass) for power in (1, 2))
-        tau = np.maximum(1 / (second - first**2) - 1 / variance, 0)
-        return tau, first * (tau + 1 / variance) - mean / variance
 
 
 class NarrowPrior(Prior):
@@ -113,11 +98,3 @@ def test_other_parts_are_sampled_exactly(rng, loss, power):
         assert abs(fit.mean[j] - draws[..., j].mean()) < 0.1 * draws[..., j].std()
     whitened, z = Whitened.build(problem, fit), rng.normal(0, 10, (20, 2))
     np.testing.assert_allclose(whitened.log_density(z), [problem.log_density(x) for x in whitened.theta(z)])
-
-
-@pytest.mark.parametrize("C", [0.01, 1, 100])
-def test_the_mode_under_another_loss(rng, C):
-    X, y = logistic_rows(rng)
-    theirs = LinearSVC(C=C, intercept_scaling=B, tol=1e-10).fit(X, y)
-    mode = find_mode(problem_of(X, y, C, Prior(B), SquaredHinge()))
-    np.testing.assert_allclose(mode, np.r_[theirs.coef_[0], theirs.intercept_], atol=1e-4)

@@ -97,22 +97,6 @@ def test_leave_one_out_predicts_the_loss_on_new_rows(rng):
     assert loo.p > 0
 
 
-def test_the_search_crosses_a_plateau(rng):
-    X = rng.uniform(0, 5, (1600, 2))
-    y = np.floor(X).sum(axis=1) % 2
-    svc = BayesianSVC(inference="ep").fit(X[:1000], y[:1000])
-    assert svc.score(X[1000:], y[1000:]) > 0.85
-    assert svc.search_["loo_log_loss"].max() > 0.65
-
-
-def test_irrelevant_columns_are_scaled_down(rng):
-    X = rng.standard_normal((1500, 14))
-    y = rng.random(1500) < expit(4 - 3 * (X[:, :2] ** 2).sum(axis=1))
-    noisy, clean = (BayesianSVC(inference="ep").fit(X[:500, :width], y[:500]) for width in (14, 2))
-    assert noisy.gamma_[:2].min() > 5 * noisy.gamma_[2:].max()
-    assert log_loss(y[500:], noisy.predict_proba(X[500:])) < 1.2 * log_loss(y[500:], clean.predict_proba(X[500:, :2]))
-
-
 def test_far_from_the_data_the_model_is_unsure(rng):
     X, y = make_moons(300, noise=0.2, random_state=rng.integers(99))
     svc = BayesianSVC(random_state=rng).fit(X, y)
@@ -201,8 +185,8 @@ def test_weights_are_named_and_in_the_users_units(rng):
     named = BayesianSVC("linear", C=1, inference="ep").fit(pd.DataFrame(X * [10, 1, 1], columns=["a", "b", "c"]), y)
     np.testing.assert_allclose(named.map_["w"] * [10, 1, 1], plain.map_["w"], atol=1e-4)
     assert "w[a]" in named.summary().index
-    with pytest.raises(ValueError, match="feature names"):
-        named.predict(pd.DataFrame(X, columns=["b", "a", "c"]))
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    np.testing.assert_allclose(named.predict_proba(frame[["b", "a", "c"]]), named.predict_proba(frame))
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])

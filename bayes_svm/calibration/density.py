@@ -84,8 +84,8 @@ class SigmoidDensity:
         joint = (odds + 1e-200) * emission
         return joint / joint.sum(axis=0)
 
-    def derivatives(self, theta: Array) -> tuple[float, Array, Array]:
-        """The log density, its gradient, and a positive-definite estimate of its negative Hessian."""
+    def residuals(self, theta: Array) -> tuple[Array, Array, Array]:
+        """Each row's log likelihood; its gradient in the logits and the probabilities, both (classes, rows)."""
         logits, odds, emission = self._joint(theta[None], np.float64)
         total, rows = odds[:, 0].sum(axis=0), np.arange(len(self.labels))
         proba = odds[:, 0] / total
@@ -95,6 +95,11 @@ class SigmoidDensity:
         else:
             likelihood = (proba * emission[:, 0]).sum(axis=0) + 1e-300
             log_likelihood, residual = np.log(likelihood), proba * (emission[:, 0] / likelihood - 1)
+        return log_likelihood, residual, proba
+
+    def derivatives(self, theta: Array) -> tuple[float, Array, Array]:
+        """The log density, its gradient, and a positive-definite estimate of its negative Hessian."""
+        log_likelihood, residual, proba = self.residuals(theta)
         stretch = np.exp(theta[0]) if self.sigmoid.increasing else np.cosh(theta[0])
         slope, offsets, _ = self.sigmoid.unpack(theta[None])
         by_slope = residual * (self.scores + offsets.T * slope / offset_unit(slope) ** 2)
@@ -110,9 +115,10 @@ class SigmoidDensity:
         if self.sigmoid.channel and (free := self.sigmoid.channel.n_free):
             share, (alpha, beta) = expit(theta[-free:]), self.sigmoid.channel.prior
             by_class = proba * self.sigmoid.channel.destination[self.labels]
-            by_class[self.labels, rows] -= proba[self.labels, rows]
+            recorded = self.labels, np.arange(len(self.labels))
+            by_class[recorded] -= proba[recorded]
             by_rate = by_class if free > 1 else by_class.sum(axis=0, keepdims=True)
-            by_row.append(by_rate * ~self.verified / likelihood * (share * (1 - share))[:, None])
+            by_row.append(by_rate * ~self.verified * np.exp(-log_likelihood) * (share * (1 - share))[:, None])
             gradient[-free:] = alpha - (alpha + beta) * share
             curvature[-free:] = np.maximum((alpha + beta) * share * (1 - share), alpha / 2)
         jacobian = np.concatenate(by_row)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 SLOPES, OFFSETS = 16, 6
+WIDEST_SD = 2.5  # Of a logit. More would pile the draws at 0 and 1, and leave an unlikely class a narrow interval at 0.
 
 
 def sigmoid_model(density: SigmoidDensity, noise: Noise | None) -> "pm.Model":
@@ -58,6 +59,7 @@ class Calibration:
     classes: Array
     class_totals: Array  # The training weight under each recorded label.
     class_weights: Array  # They multiply each class's odds.
+    stretches: bool = False  # Whether draws keep their mean by MacKay's rule alone, as in models of format 1.
 
     @classmethod
     def sample(
@@ -140,15 +142,22 @@ class Calibration:
     def proba_draws(self, scores: Array, errors: Array | None = None) -> Array:
         """(rows, classes, draws). `errors` (1 or classes, rows, draws) are draws of the scores' own error."""
         logits = self._logits(scores, self.theta)
-        if errors is not None:
-            logit_errors = errors * (self.sigmoid.unpack(self.theta)[0].mean() / self.sigmoid.scale)
-            variances = np.zeros(logits.shape[:2])
-            variances[-len(logit_errors) :] = logit_errors.var(axis=2)
-            rivals = np.argsort(logits.mean(axis=2), axis=0)[-2:]
-            # The sigmoid was fitted to out-of-sample scores, so it already allows for their error on average.
-            # Spreading the logits would count it twice; this stretch (MacKay's) keeps the mean probability.
-            logits *= np.sqrt(1 + np.pi / 8 * np.take_along_axis(variances, rivals, 0).sum(axis=0))[:, None]
-            logits[-len(logit_errors) :] += logit_errors
+        if errors is None:
+            return _softmax(logits).transpose(1, 0, 2)
+        # The sigmoid was fitted to out-of-sample scores, so it already allows for their error on average.
+        # Spreading the logits would count it twice, unless each class also falls further behind the likeliest.
+        errors = errors * (self.sigmoid.unpack(self.theta)[0].mean() / self.sigmoid.scale)
+        means, variances = logits.mean(axis=2), np.zeros(logits.shape[:2])
+        variances[-len(errors) :] = errors.var(axis=2)
+        leaders = np.argsort(means, axis=0)[-2:]
+        if self.stretches:
+            logits *= _mackays_stretch(np.take_along_axis(variances, leaders, 0).sum(axis=0))[:, None]
+        else:
+            errors *= WIDEST_SD / np.maximum(np.sqrt(variances[-len(errors) :, :, None]), WIDEST_SD)
+            variances = np.minimum(variances, WIDEST_SD**2)
+            variances += np.take_along_axis(variances, leaders[1:], 0)
+            logits -= _mean_keeping_shift(means.max(axis=0) - means, variances)[..., None]
+        logits[-len(errors) :] += errors
         return _softmax(logits).transpose(1, 0, 2)
 
     def _over_rows(self, density: SigmoidDensity, function: Callable[[SigmoidDensity], Array]) -> Array:
@@ -191,6 +200,19 @@ class Calibration:
                 f"{low:.1%} to {high:.1%}. Give the rate, a prior for it, or some verified labels."
             ]
         return []
+
+
+def _mackays_stretch(variance: Array) -> Array:
+    return np.sqrt(1 + np.pi / 8 * variance)
+
+
+def _mean_keeping_shift(gap: Array, variance: Array) -> Array:
+    """How far to widen a gap in logits so that normal noise on it leaves the mean probability as it was.
+
+    For small gaps it is MacKay's probit approximation. For large ones the odds are log-normal, and it is variance / 2.
+    """
+    limit = variance / 2 + 1e-300
+    return limit * np.tanh(gap * (_mackays_stretch(variance) - 1) / limit)
 
 
 def _softmax(logits: Array) -> Array:

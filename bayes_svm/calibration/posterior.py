@@ -35,6 +35,11 @@ class ScoredRows:
         return self.density.labels[self.row_map.fitted]
 
     @property
+    def groups(self) -> Array | None:
+        """Of each fitted row, if rows are not independent."""
+        return None
+
+    @property
     def class_counts(self) -> Array:
         return np.bincount(self.labels)
 
@@ -82,9 +87,12 @@ class ClassifierPosterior[Training: ScoredRows](Posterior[Training], ABC):
         fitted = self.calibration.log_predictive(in_sample, left_out=False)[row_map.fitted]
         weights = row_map.weights[row_map.took_part]
         pointwise = weights * left_out
+        deviations = pointwise - pointwise.mean()
+        if training.groups is not None:
+            deviations = np.bincount(training.groups[row_map.fitted], deviations)
         return ELPDDataLOO(
             elpd=pointwise.sum(),
-            se=np.sqrt(len(pointwise)) * pointwise.std(),
+            se=np.linalg.norm(deviations),
             p=weights @ (fitted - left_out),
             n_samples=self.trace.size,
             n_data_points=len(pointwise),

@@ -42,7 +42,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--sampler", choices=["mh", "nuts", "ep"][: 3 if command is fit else 2], default="mh")
         command.add_argument("--seed", type=int, metavar="N", help="makes the result repeatable")
     columns = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
-    fit.add_argument("--kernel", choices=["rbf", "linear", "poly"], help="default: rbf")
+    fit.add_argument("--kernel", choices=["auto", "rbf", "linear", "poly"], help="default: auto, which is learned")
+    fit.add_argument("--loss", choices=["hinge", "squared_hinge"], help="default: squared_hinge")
+    fit.add_argument("--groups", metavar="COLUMN", help="names the patient, site or other unit of each row")
     fit.add_argument("--regression", action="store_true", help="the target is a number")
     fit.add_argument("--ignore", help="columns to leave out", **columns)  # type: ignore[arg-type]
     fit.add_argument("--categorical", help="columns to read as categories", **columns)  # type: ignore[arg-type]

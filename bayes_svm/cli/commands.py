@@ -11,7 +11,8 @@ import pandas as pd
 
 import bayes_svm
 from bayes_svm.cli.tables import read_table, to_csv
-from bayes_svm.data.encoding import Encoder, NumberColumn, find_column, read_labels, read_numbers
+from bayes_svm.data.cells import find_column, read_labels, read_numbers
+from bayes_svm.data.encoding import Encoder, NumberColumn
 from bayes_svm.files import write_whole
 from bayes_svm.models.noise import Flip, Noise, Relabel
 
@@ -22,31 +23,35 @@ def fit(arguments: Namespace) -> None:
     _check_outputs([arguments.data], arguments.out, arguments.report)
     options = {"inference": arguments.sampler, "random_state": arguments.seed}
     noise = _noise(arguments)
-    if arguments.regression and (noise or arguments.kernel not in (None, "linear")):
-        raise ValueError("--regression is linear, and takes neither --kernel nor --noise.")
+    if arguments.regression and (
+        noise or arguments.loss or arguments.groups or arguments.kernel not in (None, "linear")
+    ):
+        raise ValueError("--regression is linear, and takes none of --kernel, --loss, --groups and --noise.")
     table = read_table(arguments.data, [arguments.target], arguments.decimal, arguments.encoding)
     target = find_column(table, arguments.target)
-    features = table.drop(columns=[target.name, *(find_column(table, name).name for name in arguments.ignore)])
-    categorical = {str(find_column(table, name).name) for name in arguments.categorical}
-    encoder = Encoder.fit(features, categorical & set(features))
+    groups = find_column(table, arguments.groups) if arguments.groups else None
+    others = [arguments.target, *arguments.ignore, *[arguments.groups] * (groups is not None)]
+    features = table.drop(columns=[find_column(table, name).name for name in others])
+    categorical = {find_column(table, name).name for name in arguments.categorical}
+    features = features.astype(dict.fromkeys(categorical & set(features), "category"))
     model: Any
     if arguments.regression:
-        model, y = bayes_svm.BayesianRegression(**options), read_numbers(target, allow_empty=False)
+        model = bayes_svm.BayesianRegression(**options).fit(features, read_numbers(target, allow_empty=False))
     else:
-        model, y = (
-            bayes_svm.BayesianSVC(arguments.kernel or "rbf", noise=noise, **options),
-            read_labels(target, target.name in categorical),
-        )
+        y = read_labels(target, target.name in categorical)
         if y.dtype.kind in "if" and y.nunique() > max(len(y) / 5, 10):
             raise ValueError(f"Column {target.name!r} has {y.nunique()} different numbers. Pass --regression.")
-    _fit_and_save(model, encoder, features, y, arguments)
+        model = bayes_svm.BayesianSVC(arguments.kernel or "auto", loss=arguments.loss, noise=noise, **options)
+        model.fit(features, y, groups=None if groups is None else read_labels(groups, literal=True))
+    _save(model, arguments)
 
 
 def calibrate(arguments: Namespace) -> None:
     _check_outputs([arguments.data], arguments.out, arguments.report)
     table = read_table(arguments.data, [arguments.target, *arguments.score], arguments.decimal, arguments.encoding)
     encoder = Encoder([NumberColumn(name, None) for name in arguments.score])
-    scores = encoder.transform(table).to_numpy()
+    columns = encoder.transform(table)
+    scores = np.asarray(columns)
     score_type = arguments.score_type or ("probability" if -1e-3 <= scores.min() <= scores.max() <= 1.001 else "margin")
     log.info("Each score is read as a %s.", score_type)
     model = bayes_svm.BayesianPlatt(
@@ -55,7 +60,8 @@ def calibrate(arguments: Namespace) -> None:
     y = read_labels(find_column(table, arguments.target))
     if len(arguments.score) > 1 and set(arguments.score) != set(y.astype(str)):
         log.warning("The score columns are taken to be for the classes %s, in that order.", sorted(y.unique().tolist()))
-    _fit_and_save(model, encoder, table, y, arguments)
+    model.fit(columns, y).posterior_.encoder = encoder
+    _save(model, arguments)
 
 
 def predict(arguments: Namespace) -> None:
@@ -67,9 +73,7 @@ def predict(arguments: Namespace) -> None:
         encoder = Encoder([NumberColumn(name, None) for name in model.feature_names_in_])
     else:
         raise ValueError(f"{arguments.model} was fitted without column names, so columns cannot be matched.")
-    X = encoder.transform(
-        read_table(arguments.data, [column.name for column in encoder.columns], arguments.decimal, arguments.encoding)
-    )
+    X = encoder.transform(read_table(arguments.data, encoder.given_names, arguments.decimal, arguments.encoding))
     if isinstance(model, bayes_svm.BayesianRegression):
         columns = {"prediction": model.predict(X)}
         for prefix, of in (("", "observation"), ("mean_", "mean")):
@@ -118,9 +122,7 @@ def _check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
         taken.append(path)
 
 
-def _fit_and_save(model: Any, encoder: Encoder, table: pd.DataFrame, y: pd.Series, arguments: Namespace) -> None:
-    model.fit(encoder.transform(table), y)
-    model.posterior_.encoder = encoder
+def _save(model: Any, arguments: Namespace) -> None:
     model.save(arguments.out, data=arguments.keep_data)
     log.info("Saved %s. It holds %s.", arguments.out, _data_held(model, arguments.keep_data))
     if arguments.report:

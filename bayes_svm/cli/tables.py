@@ -12,7 +12,7 @@ import chardet
 import clevercsv
 import pandas as pd
 
-from bayes_svm.data.encoding import key
+from bayes_svm.data.cells import key
 
 log = logging.getLogger("bayes_svm")
 

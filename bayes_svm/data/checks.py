@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from bayes_svm.arrays import Array, Column, Matrix, Table, dense
 
 MOST_CLASSES = 200
+FEWEST_GROUPS = 3
 LARGEST_VALUE = 1e100
 
 
@@ -129,6 +130,18 @@ def row_mask(mask: Column | None, name: str, rows: int) -> Array:
     if pd.isna(mask).any() or not np.isin(mask, (0, 1)).all():
         raise ValueError(f"{name} must be True or False for each row.")
     return mask.astype(bool)
+
+
+def encode_groups(groups: Column | None, weights: Array) -> Array | None:
+    """Each row's group as a number from 0."""
+    if groups is None:
+        return None
+    codes = pd.factorize(_column(groups, "groups", len(weights)), sort=True)[0]
+    if codes.min() < 0:
+        raise ValueError(f"groups has a missing value (row {codes.argmin()}). Give such a row a group of its own.")
+    if (count := len(np.unique(codes[weights > 0]))) < FEWEST_GROUPS:
+        raise ValueError(f"groups holds {count} group(s). Leaving groups out needs at least {FEWEST_GROUPS}.")
+    return codes
 
 
 def encode_labels(y: Column, weights: Array) -> tuple[Array, Array]:

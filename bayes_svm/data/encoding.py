@@ -1,78 +1,28 @@
-"""Turning a table of text cells into numbers, and remembering how."""
+"""Turning a frame of numbers, categories, booleans and dates into numbers, and remembering how."""
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, cast
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from bayes_svm.arrays import Array, Table
+from bayes_svm.data import cells as text
+from bayes_svm.runtime.memory import require_memory
+
 log = logging.getLogger("bayes_svm")
 
-EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-", ".")
-MOST_CATEGORIES = 100
+MOST_CATEGORIES = 500
+FEW_CATEGORIES = 6  # So few texts are categories even if most are numbers, as in 0, 1, 2 and 3+.
 ID_NAME = re.compile(r"(?i:^(unnamed.*|index|row|no\.?|#|(.*[\s_.-])?id))$|.*[a-z]I[dD]$")
-WITH_UNIT = r"[-+(]?\s*[$€£¥]\s*-?[\d.,]+\)?|[-+]?[\d.,]+\s*[%$€£¥]|\([\d.,]+\)"
-
-
-def key(name: object) -> str:
-    """Names match whatever their case and spacing."""
-    return " ".join(str(name).split()).casefold()
-
-
-def _category_key(text: str) -> str:
-    """As `key`, but 1.0 is 1, and case tells short codes apart, such as the genotypes AA, Aa and aa."""
-    text = re.sub(r"^(-?\d+)\.0*$", r"\1", text)
-    return text if len(text) <= 2 and key(text) not in ("no", "ok", "y", "n", "m", "f", "t") else key(text)
-
-
-def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column's cells as trimmed text."""
-    matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
-    if len(matches) != 1:
-        raise ValueError(f"There is no single column {name!r}. The columns are {list(table)[:30]}.")
-    return table[matches[0]].astype(str).fillna("").str.strip()
-
-
-def _where(cells: pd.Series, mask: pd.Series) -> str:
-    return f"{cells[mask].iloc[0]!r} in {cells.index.name or 'row'} {cells.index[mask][0]}"
-
-
-def _is_empty(cells: pd.Series) -> pd.Series:
-    return cells.str.casefold().isin(EMPTY)
-
-
-def _parse(cells: pd.Series) -> pd.Series:
-    values = pd.to_numeric(cells, errors="coerce").astype(float)
-    return values.where(np.isfinite(values))
-
-
-def read_numbers(cells: pd.Series, allow_empty: bool, hint: str = "") -> pd.Series:
-    values = _parse(cells)
-    if (bad := values.isna() & ~(_is_empty(cells) & allow_empty)).any():
-        raise ValueError(f"Column {cells.name!r} should hold numbers, but has {_where(cells, bad)}.{hint}")
-    return values
-
-
-def read_labels(cells: pd.Series, literal: bool = False) -> pd.Series:
-    """Class labels: numbers if they all are, and otherwise text in its commonest spelling."""
-    if (empty := cells.str.casefold().isin(("",) if literal else ("", "?", "nan", "#n/a", "n/a", "na", "null"))).any():
-        raise ValueError(f"Column {cells.name!r} lacks a label: {_where(cells, empty)}. Fill or delete that row.")
-    if literal:
-        return cells
-    if _parse(cells).notna().mean() > 0.9 and not cells.str.match(r"0\d").any():
-        values = read_numbers(cells, allow_empty=False, hint=f" Mend it, or pass --categorical {cells.name!r}.")
-        return values.astype(int) if (values % 1 == 0).all() and values.abs().max() < 2**53 else values
-    return cells.map(_category_key).map({_category_key(level): level for level in _levels(cells)})
-
-
-def _levels(cells: pd.Series) -> list[str]:
-    spellings = cells.value_counts().sort_index().sort_values(kind="stable").index
-    levels = {_category_key(text): text for text in spellings}
-    if merged := [text for text in spellings if levels[_category_key(text)] != text]:
-        log.warning("Column %r: %r is read as %r.", cells.name, merged[0], levels[_category_key(merged[0])])
-    return [levels[name] for name in sorted(levels)]
+CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # In days.
+NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "timedelta", "timedelta64"}
+DATE_KINDS = {"date", "datetime", "datetime64", "period"}
 
 
 @dataclass(frozen=True)
@@ -83,26 +33,81 @@ class NumberColumn:
     fill: float | None
     flagged: bool = False
 
-    def encode(self, cells: pd.Series) -> dict[str, pd.Series]:
-        values = read_numbers(cells, allow_empty=self.fill is not None)
-        if (empty := values.isna()).any():
-            log.warning("Column %r: %d empty cell(s) read as the median, %g.", self.name, empty.sum(), self.fill)
-            values = values.fillna(self.fill)
-        return {self.name: values} | ({f"{self.name} is empty": empty} if self.flagged else {})
+    @property
+    def names(self) -> list[str]:
+        return [self.name] + [f"{self.name} is empty"] * self.flagged
+
+    def encode(self, cells: pd.Series) -> list[Array]:
+        values = self.read(cells)
+        if (empty := np.isnan(values)).any():
+            if self.fill is None:
+                raise ValueError(f"Column {self.name!r} should hold numbers, but has {text.where(cells, empty)}.")
+            if not self.flagged:
+                log.warning("Column %r: %d empty cell(s) read as the training median.", self.name, empty.sum())
+            values = np.where(empty, self.fill, values)
+        return [values] + [empty] * self.flagged
+
+    @staticmethod
+    def read(cells: pd.Series) -> Array:
+        """NaN where a cell is empty. A duration is in days."""
+        if (kind := _kind(cells)).startswith("timedelta"):
+            cells = pd.to_timedelta(cells) / pd.Timedelta(days=1)
+        elif kind not in NUMBER_KINDS:
+            cells = text.read_numbers(text.as_text(cells), allow_empty=True)
+        return cells.to_numpy(float, na_value=np.nan)
+
+
+@dataclass(frozen=True)
+class DateColumn(NumberColumn):
+    """Days since 1970 in UTC, and the cosine and sine of the place in each of the `cycles`."""
+
+    cycles: Sequence[str] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return super().names + [f"{self.name}: {wave} of {cycle}" for cycle in self.cycles for wave in ("cos", "sin")]
+
+    def encode(self, cells: pd.Series) -> list[Array]:
+        parts = super().encode(cells)
+        turns = [parts[0] % CYCLES[cycle] / CYCLES[cycle] for cycle in self.cycles]
+        return parts + [wave(2 * np.pi * turn) for turn in turns for wave in (np.cos, np.sin)]
+
+    @staticmethod
+    def read(cells: pd.Series) -> Array:
+        if isinstance(cells.dtype, pd.PeriodDtype):
+            cells = cells.dt.to_timestamp()
+        dates = pd.to_datetime(cells, utc=True) if _kind(cells) in DATE_KINDS else text.read_dates(text.as_text(cells))
+        return ((dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
 
 
 @dataclass(frozen=True)
 class TextColumn:
-    """One 0/1 column for each category. Empty is a category; an unseen one is all zeros."""
+    """One 0/1 column for each category, among which empty is one.
+
+    `marks_unseen` adds a column for any other. It is 0 in training, so it keeps its prior and widens intervals.
+    """
 
     name: str
     levels: list[str]
+    marks_unseen: bool = False
 
-    def encode(self, cells: pd.Series) -> dict[str, pd.Series]:
-        keys = cells.map(_category_key)
-        if (unseen := ~keys.isin([_category_key(level) for level in self.levels])).any():
-            log.warning("Column %r: %d unseen value(s), such as %s.", self.name, unseen.sum(), _where(cells, unseen))
-        return {f"{self.name}={level}": keys == _category_key(level) for level in self.levels}
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels] + [f"{self.name} is unseen"] * self.marks_unseen
+
+    def encode(self, cells: pd.Series) -> list[Array]:
+        cells = text.as_text(cells)
+        codes, distinct = pd.factorize(cells)
+        places = np.array([self._places.get(text.category_key(value), -1) for value in distinct], dtype=int)[codes]
+        if (unseen := places < 0).any():
+            log.warning(
+                "Column %r: %d unseen value(s), such as %s.", self.name, unseen.sum(), text.where(cells, unseen)
+            )
+        return [places == place for place in range(len(self.levels))] + [unseen] * self.marks_unseen
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {text.category_key(level): place for place, level in enumerate(self.levels)}
 
 
 @dataclass(frozen=True)
@@ -110,33 +115,117 @@ class Encoder:
     columns: Sequence[NumberColumn | TextColumn]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, categorical: Iterable[str] = ()) -> "Encoder":
-        """Columns are numbers or categories. One that could be either, or an ID, is refused."""
-        if table.shape[1] == 0:
-            raise ValueError("No columns are left to predict from.")
-        forced = {find_column(table, name).name for name in categorical}
-        return cls([_fit_column(find_column(table, name), name in forced) for name in table.columns])
+    def fit(cls, X: Table) -> "Encoder | None":
+        """None unless X is a frame that has names or needs encoding. Every column that cannot be used is named."""
+        if (table := as_frame(X)) is None or (_is_plain(table) and not all(isinstance(x, str) for x in table.columns)):
+            return None
+        if table.empty:
+            raise ValueError("X has no rows, or no columns to predict from.")
+        if (names := table.columns.map(str)).has_duplicates:
+            raise ValueError(f"X has two columns named {names[names.duplicated()][0]!r}.")
+        columns, faults = [], []
+        for name, cells in table.items():
+            try:
+                columns.append(_fit_column(str(name), cells))
+            except ValueError as error:
+                faults.append(str(error))
+        if faults:
+            raise ValueError(
+                f"{' '.join(faults)} Mend or drop such columns (--ignore), or declare them categories "
+                '(astype("category"), --categorical). An ID that repeats belongs in groups (--groups).'
+            )
+        return cls(columns)
 
-    def transform(self, table: pd.DataFrame) -> pd.DataFrame:
-        parts = [column.encode(find_column(table, column.name)) for column in self.columns]
-        return pd.concat([pd.DataFrame(part, dtype=float) for part in parts], axis=1)
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the columns that `transform` gives."""
+        return [name for column in self.columns for name in column.names]
+
+    @cached_property
+    def given_names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def transform(self, X: Table) -> Table:
+        """A frame's columns are found by name. An array's are in the order of the fit."""
+        if (table := as_frame(X)) is None:
+            if self.names == self.given_names or np.shape(cast(Any, X))[1:] != (len(self.columns),):
+                return X
+            table = pd.DataFrame(np.asarray(X, dtype=object), columns=self.given_names)
+        if self.names == self.given_names == table.columns.tolist() and _is_plain(table):
+            return table
+        require_memory(2 * len(table) * len(self.names), "Encoding this table", "Use fewer rows or categories.")
+        parts = [part for column in self.columns for part in column.encode(text.find_column(table, column.name))]
+        return pd.DataFrame(np.array(parts, dtype=float).T, table.index, self.names, copy=False)
 
 
-def _fit_column(cells: pd.Series, categorical: bool) -> NumberColumn | TextColumn:
-    name, filled = str(cells.name), cells[~_is_empty(cells)]
-    ways_out = f" Mend it, or pass --ignore or --categorical with {name!r}."
-    numeric = _parse(filled).notna() | filled.str.fullmatch(WITH_UNIT + r"|[-+]?\d[\d., ]*")
-    if categorical:
-        return TextColumn(name, _levels(cells))
-    if len(filled) and numeric.mean() >= 0.5:
-        values = read_numbers(cells, allow_empty=True, hint=ways_out)
-        if values.is_unique and (values % 1 == 0).all() and ID_NAME.match(name):
-            raise ValueError(f"Column {name!r} looks like an ID. Pass --ignore {name!r}, or rename it.")
-        if len(values) > 20 and (values.diff().iloc[1:] == 1).all():
-            log.warning("Column %r counts the rows, and is used as a number. Pass --ignore if it is an ID.", name)
-        return NumberColumn(name, float(values.median()), bool(values.isna().any()))
-    levels = _levels(cells)
-    if len(levels) > MOST_CATEGORIES or len(levels) > max(len(filled) / 2, 5):
-        raise ValueError(f"Column {name!r} has {len(levels)} different texts, like an ID or a date.{ways_out}")
+def as_frame(X: Any) -> pd.DataFrame | None:
+    """A pandas, Polars or Arrow table in pandas' form, or None for anything else."""
+    if isinstance(X, pd.DataFrame) or not nw.dependencies.is_into_dataframe(X):
+        return X if isinstance(X, pd.DataFrame) else None
+    # Column by column, since a whole conversion would need pyarrow.
+    return pd.DataFrame(
+        {
+            column.name: pd.Categorical(column.to_list())
+            if column.dtype in (nw.Categorical, nw.Enum)
+            else column.to_numpy()
+            for column in nw.from_native(X, eager_only=True).iter_columns()
+        }
+    )
+
+
+def needs_encoding(X: Table) -> bool:
+    return (table := as_frame(X)) is not None and not _is_plain(table)
+
+
+def _is_plain(table: pd.DataFrame) -> bool:
+    return all(dtype.kind in "biuf" for dtype in table.dtypes) and not table.isna().any(axis=None)
+
+
+def _kind(cells: pd.Series) -> str:
+    return pd.api.types.infer_dtype(cells, skipna=True)
+
+
+def _fit_column(name: str, cells: pd.Series) -> NumberColumn | TextColumn:
+    kind = _kind(cells)
+    if kind not in NUMBER_KINDS | DATE_KINDS:
+        cells = text.as_text(cells)
+        filled = cells[~text.is_empty(cells)]
+        shares = text.shares_by_kind(filled) if kind != "categorical" and len(filled) else {}
+        if shares.get("date", 0) >= 0.5:
+            kind = "date"
+        elif shares.get("number", 0) < (1 if filled.nunique() <= FEW_CATEGORIES else 0.5):
+            return _fit_categories(name, cells, len(filled), declared=kind == "categorical")
+    if kind in DATE_KINDS:
+        days = DateColumn.read(cells)
+        return replace(DateColumn(name, *_fill_and_flag(days)), cycles=_cycles_in(days[~np.isnan(days)]))
+    values = NumberColumn.read(cells)
+    if len(values) > 20 and (np.diff(values) == 1).all() and not ID_NAME.match(name):
+        log.info("Column %r counts the rows, and is used as a number. Pass --ignore if it is an ID.", name)
+    if ID_NAME.match(name) and pd.Index(values).is_unique and (values % 1 == 0).all():
+        raise ValueError(f"Column {name!r} looks like an ID.")
+    return NumberColumn(name, *_fill_and_flag(values))
+
+
+def _fit_categories(name: str, cells: pd.Series, filled: int, declared: bool) -> TextColumn:
+    levels = text.levels(cells)
+    if len(levels) > max(filled / 2, FEW_CATEGORIES) and not declared:
+        raise ValueError(f"Column {name!r} has {len(levels)} different texts, like an ID or free text.")
+    if len(levels) > MOST_CATEGORIES:
+        raise ValueError(f"Column {name!r} has {len(levels)} categories, and the limit is {MOST_CATEGORIES}.")
     log.info("Column %r: %d categories.", name, len(levels))
-    return TextColumn(name, levels)
+    return TextColumn(name, levels, marks_unseen=True)
+
+
+def _fill_and_flag(values: Array) -> tuple[float, bool]:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else 0.0, len(known) < len(values)
+
+
+def _cycles_in(days: Array) -> list[str]:
+    """Those that the dates go round at least twice, and do not always meet at the same point."""
+    span = np.ptp(days) if len(days) else 0
+    return [
+        cycle
+        for cycle, length in CYCLES.items()
+        if span >= 2 * length and abs(np.exp(2j * np.pi * days / length).mean()) < 0.9
+    ]

@@ -5,6 +5,7 @@ every prefix is a random sample.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ class TrainingRows:
     share: Array  # The part of a row's weight that leave-one-out leaves out.
     verified: Array
     class_weights: Array  # One for each class. They scale the loss, not the evidence that a row gives.
+    groups: Array | None = None  # Numbered from 0. Rows of one group are not independent.
 
     @classmethod
     def binary(cls, Z: Matrix, positive: Array, weights: Array) -> "TrainingRows":
@@ -44,6 +46,28 @@ class TrainingRows:
     def loss_weights(self) -> Array:
         return self.weights * self.class_weights[self.labels]
 
+    @cached_property
+    def observation_weight(self) -> float:
+        """How much of the loss's weight one independent row carries, whatever its group."""
+        return replace(self, groups=None).design_effect(self.label_residuals, self.loss_weights)
+
+    @property
+    def label_residuals(self) -> Array:
+        """Each SVM's labels as 0 or 1, less their mean, as (SVMs, rows)."""
+        shares = np.bincount(self.labels, self.weights) / self.weights.sum()
+        return np.array([(self.labels == k) - shares[k] for k in self.positives])
+
+    def design_effect(self, residuals: Array, weights: Array) -> float:
+        """How much weight it takes to tell as much as one independent row, from residuals of shape (any, rows).
+
+        It is the variance of the weighted residuals' sum, over what it would be if weights counted independent rows.
+        """
+        squares = weights * np.square(residuals).sum(axis=0)
+        variance = squares @ (weights * self.share)
+        if self.groups is not None:
+            variance = max(variance, sum(np.square(np.bincount(self.groups, weights * r)).sum() for r in residuals))
+        return max(float(variance / (squares.sum() + 1e-300)), 1.0)
+
     def signs(self, positive: int) -> Array:
         return np.where(self.labels == positive, 1.0, -1.0)
 
@@ -54,7 +78,7 @@ class TrainingRows:
         floor = max(size // (5 * self.n_classes), 1)
         rare = [np.flatnonzero(self.labels == k)[:floor] for k in range(self.n_classes)]
         taken = np.union1d(np.arange(size), np.concatenate(rare))
-        by_row = ("Z", "labels", "weights", "share", "verified")
+        by_row = ["Z", "labels", "weights", "share", "verified"] + ["groups"] * (self.groups is not None)
         return replace(self, **{name: getattr(self, name)[taken] for name in by_row})
 
 
@@ -81,15 +105,24 @@ class RowMap:
         return self.place[self.took_part]
 
     @property
+    def first_given(self) -> Array:
+        """The first of the user's rows behind each fitted row."""
+        return np.flatnonzero(self.took_part)[np.unique(self.fitted, return_index=True)[1]]
+
+    @property
+    def given_index(self) -> pd.Index:
+        return pd.RangeIndex(len(self.place)) if self.index is None else self.index
+
+    @property
     def fitted_index(self) -> pd.Index:
-        return (pd.RangeIndex(len(self.place)) if self.index is None else self.index)[self.took_part]
+        return self.given_index[self.took_part]
 
 
 def merge_rows(
-    X: Matrix, labels: Array, weights: Array, verified: Array, class_weights: Array
+    X: Matrix, labels: Array, weights: Array, verified: Array, class_weights: Array, groups: Array | None
 ) -> tuple[TrainingRows, Array]:
     """The canonical rows, and the place of each original row among them (−1 where its weight is 0)."""
-    hashes = _hash_rows(X)
+    hashes = _hash_rows(X) if groups is None else _hash_rows(X) + _scramble(groups + 1.0)
     kinds = (2 * labels + verified).astype(np.uint64)
     low_bits = np.uint64(int(kinds.max()).bit_length())
     keys = hashes >> low_bits << low_bits | kinds
@@ -109,9 +142,8 @@ def merge_rows(
     separate[:-1] |= separate[1:].copy()
     separate |= merged.max() > 1 and _bound_to_recur(Z)
     observation = np.where(separate, 1.0, max(1.0, 0.02 * merged.sum()))
-    return TrainingRows(
-        Z, labels[kept], merged, np.minimum(observation / merged, 1), verified[kept], class_weights
-    ), place
+    share, groups = np.minimum(observation / merged, 1), None if groups is None else groups[kept]
+    return TrainingRows(Z, labels[kept], merged, share, verified[kept], class_weights, groups), place
 
 
 def _bound_to_recur(distinct: Matrix) -> bool:

@@ -3,12 +3,14 @@
 import html
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_svm.arrays import Array, Seed
 from bayes_svm.data.checks import check_choice
+from bayes_svm.data.encoding import Encoder
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc import summaries
 from bayes_svm.mcmc.chains import Plan
@@ -82,7 +84,8 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         vars(self).pop("posterior_", None)
         return plan
 
-    def _end_fit(self, posterior: P) -> None:
+    def _end_fit(self, posterior: P, encoder: Encoder | None = None) -> None:
+        posterior.encoder = encoder
         self.posterior_ = posterior
         posterior.trace.verdict.warn_if_failed(stacklevel=3)
 
@@ -97,17 +100,23 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
 
 
 class ReadsColumns:
-    """scikit-learn's attributes for an estimator whose posterior has a `ColumnReader`."""
+    """scikit-learn's attributes for the columns that the user passed."""
 
     posterior_: Any
 
     @property
     def n_features_in_(self) -> int:
-        return self.posterior_.reader.n_features_in_
+        encoder = self.posterior_.encoder
+        return len(encoder.columns) if encoder else self._column_source.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
-        return self.posterior_.reader.feature_names_in_
+        encoder = self.posterior_.encoder
+        return np.array(encoder.given_names, dtype=object) if encoder else self._column_source.feature_names_in_
+
+    @property
+    def _column_source(self) -> Any:
+        return self.posterior_.reader
 
 
 def fitted_posterior[P: Posterior](estimator: BayesianEstimator[P]) -> P:

@@ -1,5 +1,6 @@
 """`BayesianCalibratedClassifier`: calibration around any scikit-learn classifier."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -16,20 +17,22 @@ from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
 from bayes_svm.data.checks import encode_labels, first_rows, row_count, row_index, row_mask, row_weights
+from bayes_svm.data.encoding import Encoder, needs_encoding
 from bayes_svm.data.scores import ScoreReader, classifier_output, probability_floor
 from bayes_svm.data.training import RowMap
-from bayes_svm.estimators.base import fitted_posterior
+from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.parallel import job_map
 from bayes_svm.runtime.scope import running
 
 
-class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier[SigmoidPosterior]):
+class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClassifier[SigmoidPosterior]):
     """A classifier fitted to all the rows, with a Bayesian Platt sigmoid fitted to its out-of-fold scores.
 
     `cv` is a number of shuffled, stratified folds, or any splitter or list of splits. A `FrozenEstimator` is
-    not refitted: pass rows that it has not seen. The other parameters are those of `BayesianPlatt`.
+    not refitted: pass rows that it has not seen. A frame is encoded if `estimator` refuses it as it is.
+    The other parameters are those of `BayesianPlatt`.
     """
 
     def __init__(
@@ -68,6 +71,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier[Sigmoid
         checked = row_mask(verified, "verified", len(labels))
         self._check_estimator(len(classes))
         channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
+        encoder = None
         with running(self.n_jobs, self.progress):
             if isinstance(self.estimator, FrozenEstimator):
                 classifier, table = self.estimator, classifier_output(self.estimator, X)
@@ -75,11 +79,13 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier[Sigmoid
                     raise ValueError(f"y has classes {classes}, but estimator has {self.estimator.classes_}.")
             else:
                 splits = self._splits(X, classes, labels, weights, groups, int(plan.rng.integers(2**31)))
-                task = partial(
-                    _fit_fold, self.estimator, X, classes[labels], None if sample_weight is None else weights
-                )
+                fit = partial(_fit_fold, self.estimator, classes[labels], None if sample_weight is None else weights)
                 everything = np.flatnonzero(weights), None
-                classifier, *outputs = job_map(task, [everything, *splits], 1e6 * len(labels))
+                if needs_encoding(X):
+                    classifier, encoder = self._fit_to_all(X, lambda rows: fit(rows, everything))
+                    outputs = job_map(partial(fit, encoder.transform(X) if encoder else X), splits, 1e6 * len(labels))
+                else:
+                    classifier, *outputs = job_map(partial(fit, X), [everything, *splits], 1e6 * len(labels))
                 table, tested = _mean_by_row(outputs, [test for _, test in splits], len(labels))
                 weights *= tested
             kept = weights > 0
@@ -92,8 +98,17 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier[Sigmoid
             training = ScoredRows(density, RowMap.of_weighted(weights, index))
             posterior = SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan)
         posterior.example_rows = first_rows(X)
-        self._end_fit(posterior)
+        self._end_fit(posterior, encoder)
         return self
+
+    def _fit_to_all(self, X: Table, fit: Callable[[Table], Any]) -> tuple[Any, Encoder | None]:
+        """A classifier that can read categories or empty cells gets them as they are. Only trying tells."""
+        try:
+            return fit(X), None
+        except (TypeError, ValueError):
+            if (encoder := Encoder.fit(X)) is None:
+                raise
+            return fit(encoder.transform(X)), encoder
 
     def _check_estimator(self, n_classes: int) -> None:
         frozen = isinstance(self.estimator, FrozenEstimator)
@@ -128,12 +143,8 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, SigmoidClassifier[Sigmoid
         return fitted_posterior(self).reader.classifier
 
     @property
-    def n_features_in_(self) -> int:
-        return self.estimator_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Array:
-        return self.estimator_.feature_names_in_
+    def _column_source(self) -> Any:
+        return self.estimator_
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"classifier": " ".join(repr(self.estimator_).split())}
@@ -153,7 +164,7 @@ def _mean_by_row(outputs: list[Array], tests: list[Array], rows: int) -> tuple[A
     return table / np.maximum(counts, 1)[:, None], counts > 0
 
 
-def _fit_fold(estimator: Any, X: Table, y: Array, weights: Array | None, split: tuple[Array, Array | None]) -> Any:
+def _fit_fold(estimator: Any, y: Array, weights: Array | None, X: Table, split: tuple[Array, Array | None]) -> Any:
     """The test rows' scores; or, with no test rows, the fitted classifier."""
     train, test = split
     fitted, options = clone(estimator), {}

@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 
 from bayes_svm.arrays import Array, Column, Seed, Table, dense
 from bayes_svm.data.checks import check_positive, column_names, numbers, row_index, row_weights, vector
+from bayes_svm.data.encoding import Encoder
 from bayes_svm.estimators.base import BayesianEstimator, ReadsColumns, fitted_posterior
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.models.priors import PRIOR_SCALE
@@ -47,6 +48,8 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         """A weight counts as that many copies of a row."""
         plan = self._begin_fit("mh", "nuts")
         check_positive(prior_scale=self.prior_scale)
+        encoder = Encoder.fit(X)
+        X = encoder.transform(X) if encoder else X
         columns = numbers(X)
         rows, width = columns.shape
         names, reader = column_names(X, width), ColumnReader().fit(X)
@@ -63,7 +66,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
                 intercept=self.fit_intercept,
                 prior_scale=self.prior_scale,
             )
-        self._end_fit(posterior)
+        self._end_fit(posterior, encoder)
         return self
 
     @property

@@ -12,26 +12,34 @@ from bayes_svm.data.checks import (
     check_choice,
     check_count,
     check_positive,
+    encode_groups,
     encode_labels,
     first_rows,
     row_index,
     row_mask,
     row_weights,
 )
+from bayes_svm.data.copies import near_copies
+from bayes_svm.data.encoding import Encoder
 from bayes_svm.data.training import RowMap, TrainingRows, merge_rows
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
-from bayes_svm.features.kernels import NAMES, Kernel
+from bayes_svm.features.choice import first_kernel
+from bayes_svm.features.kernels import NAMES
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
+from bayes_svm.features.own import PrecomputedKernel
 from bayes_svm.features.reader import ColumnReader
-from bayes_svm.features.scaling import Scaler, total_variance
+from bayes_svm.features.scaling import Scaler
+from bayes_svm.features.strays import pull_in_strays, warn_of_strays
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
-from bayes_svm.svm.losses import Hinge
+from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.posterior import SVMPosterior
 from bayes_svm.svm.problem import Prior
+from bayes_svm.tuning.budget import Budget
+from bayes_svm.tuning.scales import Scales
 from bayes_svm.tuning.search import Search
 
 if TYPE_CHECKING:
@@ -46,15 +54,18 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
 
     Parameters
     ----------
-    kernel : "rbf", "poly", "linear", or a function of two tables that returns their kernel matrix
+    kernel : "auto", which is learned from the data; "rbf", "poly", "linear", "precomputed"; or a function of two
+        tables that returns their kernel matrix
+    loss : "hinge", "squared_hinge", or None for the squared hinge
     feature_map : a callable or transformer, applied before standardising and before the kernel
-    C, gamma : as in scikit-learn's SVC; None chooses by leave-one-out log loss
-    temperature : the posterior's width, which leaves its mode alone; None follows C
+    C, gamma : as in scikit-learn's SVC, with gamma="scale" too; None learns them. Giving either asks for the
+        classical SVM: "auto" is then the RBF kernel, and a `loss` of None the hinge
+    temperature : the posterior's width, which leaves its mode alone; None matches it to the data
     degree, coef0 : of the polynomial kernel (gamma x·x′ + coef0)^degree
     basis_size : how many training rows span the kernel; None grows it while that pays
     intercept_scale : the intercept's prior sd, in units of the weights' prior sd
-    standardize : whether columns are scaled to mean 0 and sd 1 first
-    class_weight : None, "balanced" or {label: weight}; scales each class's hinge, and multiplies its odds
+    standardize : whether columns are scaled to mean 0 and sd 1 first; None does so except for your own kernel
+    class_weight : None, "balanced" or {label: weight}; scales each class's loss, and multiplies its odds
     noise : None, `Relabel` or `Flip`
     inference : "mh" or "nuts", which are exact, or the approximation "ep"
     draws, chains, tune : kept draws for each chain, chains, and warm-up steps (None: the sampler's own)
@@ -64,23 +75,24 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     ----------
     posterior_ : the fitted `SVMPosterior`; `posterior_.at(X)` gives draws of f and of the probabilities
     idata_, convergence_, verdict_, map_, label_error_proba_, classes_
-    C_, gamma_, temperature_, basis_size_ : the values used; `gamma_` may hold one value for each column
-    search_ : a table of every setting tried
+    loss_, C_, gamma_, temperature_, basis_size_ : the values used; `gamma_` may hold one value for each column
+    search_ : a table of the settings that were scored on left-out rows
     """
 
     def __init__(
         self,
-        kernel: Any = "rbf",
+        kernel: Any = "auto",
         *,
+        loss: str | None = None,
         feature_map: Any = None,
         C: float | None = None,
-        gamma: float | None = None,
+        gamma: float | str | None = None,
         temperature: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
         basis_size: int | None = None,
         intercept_scale: float = 20.0,
-        standardize: bool = True,
+        standardize: bool | None = None,
         class_weight: Any = None,
         noise: Noise | None = None,
         inference: str = "mh",
@@ -91,26 +103,46 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         n_jobs: int | None = -1,
         progress: bool = True,
     ) -> None:
-        self.kernel, self.feature_map, self.standardize = kernel, feature_map, standardize
+        self.kernel, self.loss, self.feature_map, self.standardize = kernel, loss, feature_map, standardize
         self.C, self.gamma, self.temperature, self.intercept_scale = C, gamma, temperature, intercept_scale
         self.degree, self.coef0, self.basis_size = degree, coef0, basis_size
         self.class_weight, self.noise = class_weight, noise
         self.inference, self.draws, self.chains, self.tune = inference, draws, chains, tune
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
-    def fit(self, X: Table, y: Column, sample_weight: Column | None = None, verified: Column | None = None) -> Self:
-        """A weight counts as that many copies of a row. `verified` marks labels that are known to be right."""
+    def fit(
+        self,
+        X: Table,
+        y: Column,
+        sample_weight: Column | None = None,
+        verified: Column | None = None,
+        groups: Column | None = None,
+    ) -> Self:
+        """A weight counts as that many copies of a row. `verified` marks labels that are known to be right.
+
+        `groups` names the patient, site or other unit of each row, where rows of one unit are alike. Probabilities,
+        intervals and `loo` are then for rows of new units.
+        """
         plan = self._begin_fit("mh", "nuts", "ep")
         self._check_parameters()
         with running(self.n_jobs, self.progress):
-            feature_map = fit_map(self.feature_map, X)
-            features, names = mapped_rows_and_names(feature_map, X)
-            reader = ColumnReader(feature_map).fit(X)
-            classes, rows, row_map = self._training_rows(features, y, sample_weight, verified, row_index(X, y))
-            scaler = Scaler.fit(rows.Z, rows.weights) if self.standardize else Scaler.identity(len(names))
-            search = self._search(replace(rows, Z=scaler.transform(rows.Z, overwrite=True)))
-            del features, rows  # The search may trade them for a design matrix that holds them too.
-            in_columns = self.kernel == "linear" and len(names) <= MOST_NAMED_WEIGHTS
+            encoder = Encoder.fit(X) if self.feature_map is None and self._form != "precomputed" else None
+            encoded, feature_map = encoder.transform(X) if encoder else X, fit_map(self.feature_map, X)
+            features, names = mapped_rows_and_names(feature_map, encoded)
+            reader = ColumnReader(feature_map).fit(encoded)
+            classes, rows, row_map = self._training_rows(features, y, sample_weight, verified, groups, row_index(X, y))
+            del encoded, features
+            scaler = Scaler.identity(len(names))
+            if self._standardizes:
+                if not self._classical and isinstance(rows.Z, np.ndarray):
+                    warn_of_strays(pull_in_strays(rows.Z), names, row_map)
+                scaler = Scaler.fit(rows.Z, rows.weights)
+            rows = replace(rows, Z=scaler.transform(rows.Z, overwrite=True))
+            if groups is None and self._form != "precomputed":
+                rows = replace(rows, groups=near_copies(rows))
+            search = self._search(rows, row_map)
+            del rows  # The search may trade them for a design matrix that holds them too.
+            in_columns = self._form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
             self._require_memory(search, in_columns, plan)
             posterior = SVMPosterior.sample(
                 search.run(),
@@ -125,30 +157,58 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             )
         if feature_map is not None or callable(self.kernel):
             posterior.example_rows = first_rows(X)
-        self._end_fit(posterior)
+        self._end_fit(posterior, encoder)
         return self
+
+    @property
+    def _classical(self) -> bool:
+        return self.C is not None or self.gamma is not None
+
+    @property
+    def _form(self) -> Any:
+        return "rbf" if self.kernel == "auto" and self._classical else self.kernel
+
+    @property
+    def _standardizes(self) -> bool:
+        return (
+            not (callable(self.kernel) or self.kernel == "precomputed")
+            if self.standardize is None
+            else self.standardize
+        )
 
     def _check_parameters(self) -> None:
         if not callable(self.kernel):
             check_choice(NAMES, kernel=self.kernel)
-        given = {name: getattr(self, name) for name in ("C", "gamma", "temperature")}
+        if self.loss is not None:
+            check_choice(tuple(LOSSES), loss=self.loss)
+        given = {"C": self.C, "gamma": None if self.gamma == "scale" else self.gamma, "temperature": self.temperature}
         check_positive(intercept_scale=self.intercept_scale, **{k: v for k, v in given.items() if v is not None})
         check_count(1, degree=self.degree, basis_size=1 if self.basis_size is None else self.basis_size)
         if not self.coef0 >= 0:
             raise ValueError(f"coef0 must not be negative, or the kernel is no covariance; got {self.coef0!r}.")
+        if self.kernel == "precomputed" and (self.standardize or self.feature_map is not None):
+            raise ValueError('kernel="precomputed" takes neither standardize=True nor a feature_map.')
 
     def _training_rows(
-        self, features: Matrix, y: Column, sample_weight: Column | None, verified: Column | None, index: pd.Index | None
+        self,
+        features: Matrix,
+        y: Column,
+        sample_weight: Column | None,
+        verified: Column | None,
+        groups: Column | None,
+        index: pd.Index | None,
     ) -> tuple[Array, TrainingRows, RowMap]:
         """Also gives the classes, and where each of the user's rows went."""
         count, width = features.shape
+        if self.kernel == "precomputed" and count != width:
+            raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {features.shape}.")
         if count * width < DENSE_FLOATS or width <= 100:
             features = dense(features)
         weights = row_weights(sample_weight, count)
         classes, labels = encode_labels(y, weights)
-        by_class = self._class_weights(classes, labels, weights)
+        by_class, checked = self._class_weights(classes, labels, weights), row_mask(verified, "verified", count)
         channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
-        rows, place = merge_rows(features, labels, weights, row_mask(verified, "verified", count), by_class)
+        rows, place = merge_rows(features, labels, weights, checked, by_class, encode_groups(groups, weights))
         return classes, rows, RowMap(place, weights.copy(), index)
 
     def _class_weights(self, classes: Array, labels: Array, weights: Array) -> Array:
@@ -158,18 +218,29 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         check_positive(class_weight=by_class.min())
         return by_class
 
-    def _search(self, rows: TrainingRows) -> Search:
-        gamma = self.gamma or 1 / total_variance(rows.Z, rows.weights, centred=self.kernel != "poly")
-        kernel = Kernel(self.kernel, gamma, self.degree, self.coef0)
-        tune_gamma = not self.gamma and self.kernel in ("rbf", "poly")
-        given = self.C, self.temperature, Prior(self.intercept_scale), Hinge(), self.basis_size, self.noise
-        return Search(rows, kernel, tune_gamma, *given)
+    def _search(self, rows: TrainingRows, row_map: RowMap) -> Search:
+        columns, kernel = rows.Z.shape[1], None
+        if self._form == "precomputed":
+            kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map.first_given)
+            rows, columns = replace(rows, Z=Z), 1
+        used = kernel or first_kernel(self._form, self.gamma, self.degree, self.coef0, rows.Z, rows.weights)
+        scales = Scales.about(
+            used, rows.Z, self.C is None, self.gamma is None and self._form in ("auto", "rbf", "poly")
+        )
+        loss = LOSSES[self.loss or ("hinge" if self._classical else "squared_hinge")]
+        grouped = rows.groups is not None
+        budget = Budget(len(rows), columns, len(rows.positives), self._form == "linear", grouped, self.basis_size)
+        return Search(rows, scales, self.C, self.temperature, Prior(self.intercept_scale), loss, budget, self.noise)
 
     def _require_memory(self, search: Search, in_columns: bool, plan: Plan) -> None:
-        rows, size, svms = len(search.rows), search.largest_size, len(search.rows.positives)
+        rows, size, svms = len(search.rows), search.budget.basis_sizes[-1], len(search.rows.positives)
         reported = search.rows.Z.shape[1] if in_columns else min(size, self.basis_size or 256)
         floats = rows * (1.5 * size + 20 * svms) + 8 * size**2 + 3 * plan.draws * plan.chains * svms * reported
         require_memory(floats, f"Fitting {rows} rows with {size} features", "Lower basis_size, draws or the rows.")
+
+    @property
+    def loss_(self) -> str:
+        return fitted_posterior(self).hyperparameters.loss.name
 
     @property
     def C_(self) -> float:
@@ -178,7 +249,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     @property
     def gamma_(self) -> float | Array | None:
         kernel = fitted_posterior(self).functions.kernel
-        return kernel.gamma if kernel.form in ("rbf", "poly") else None
+        return kernel.gamma if kernel.form in ("learned", "rbf", "poly") else None
 
     @property
     def temperature_(self) -> float:
@@ -210,7 +281,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         return self.posterior_.svm_model(0 if positive is None else options.index(positive))
 
     def predict_pseudo_proba(self, X: Table) -> Array:
-        """The hinge pseudo-likelihood, normalised over the labels and averaged over the draws. Not calibrated."""
+        """The pseudo-likelihood, normalised over the labels and averaged over the draws. Not calibrated."""
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).pseudo_proba()
 
@@ -224,15 +295,21 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             for name, value in chosen.items()
             if value is not None
         }
-        sd, columns = np.sqrt(self.temperature_), len(self.posterior_.functions.scaler.scale)
-        return shared | {
-            "columns": f"{columns}, {'standardised' if self.standardize else 'as given'}",
-            "kernel": f"{getattr(self.kernel, '__name__', self.kernel)}, {self.basis_size_} features",
+        posterior, sd = self.posterior_, np.sqrt(self.temperature_)
+        form, columns = posterior.functions.kernel.form, len(posterior.functions.scaler.scale)
+        described = {
+            "groups": posterior.n_groups and f"{posterior.n_groups}, left out whole",
+            "columns": f"{columns}, {'standardised' if self._standardizes else 'as given'}",
+            "loss": self.loss_.replace("_", " "),
+            "kernel": f"{getattr(form, '__name__', form)}, {self.basis_size_} features",
+            "learned": posterior.describe_learned(),
             **values,
             "priors": f"w ~ Normal(0, {sd:.3g}), b ~ Normal(0, {sd * self.intercept_scale:.3g})",
         }
+        return shared | {name: text for name, text in described.items() if text}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags

@@ -1,6 +1,7 @@
 """A kernel as a finite feature map: the Nyström basis on a set of landmark rows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,14 +24,14 @@ class Basis:
     @classmethod
     def on(cls, kernel: Kernel, rows: Matrix) -> "Basis":
         """Use `rows` as landmarks, less those that the others already span."""
-        gram = kernel(rows, rows)
+        gram = kernel(rows, landmarks := kernel.as_landmarks(rows))
         # Pivoting on correlations keeps one huge row from making the rest look like rounding error.
         norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=RANK_TOLERANCE)
         if rank == 0:
-            return cls(kernel, rows[:1], np.zeros((1, 1)))
+            return cls(kernel, landmarks[:1], np.zeros((1, 1)))
         kept = pivots[:rank] - 1
-        return cls(kernel, rows[kept], np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) / norms[kept, None])
+        return cls(kernel, landmarks[kept], np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) / norms[kept, None])
 
     @property
     def size(self) -> int:
@@ -44,11 +45,11 @@ class Basis:
         rotation *= np.copysign(1, triangle.diagonal())
         return Basis(self.kernel, rotation.T @ directions, np.eye(self.size)), rotation
 
-    def padded(self, size: int) -> "Basis":
-        """With features that are always 0 added, so that several SVMs' weights fit one array."""
-        if size == self.size:
-            return self
-        return Basis(self.kernel, self.landmarks, np.pad(self.projection, [(0, 0), (0, size - self.size)]))
+
+def padded_alike(bases: Sequence[Basis]) -> list[Basis]:
+    """With features that are always 0 added, so that several SVMs' weights fit one array."""
+    size = max(basis.size for basis in bases)
+    return [replace(basis, projection=np.pad(basis.projection, [(0, 0), (0, size - basis.size)])) for basis in bases]
 
 
 def linear_basis(Z: Matrix) -> Basis | None:

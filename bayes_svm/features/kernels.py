@@ -1,15 +1,15 @@
-"""Kernels, in scikit-learn's parametrisation."""
+"""The classical kernels, in scikit-learn's parametrisation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
 
-from bayes_svm.arrays import Array, Matrix, dense, row_blocks, squared_norms
+from bayes_svm.arrays import Array, Matrix, dense, squared_norms
 
-NAMES = ("rbf", "poly", "linear")
+NAMES = ("auto", "rbf", "poly", "linear", "precomputed")
 
 
 @dataclass(frozen=True)
@@ -22,35 +22,52 @@ class Kernel:
     coef0: float = 1.0
 
     def __call__(self, X: Matrix, landmarks: Matrix) -> Array:
-        if callable(self.form):
-            values = np.asarray(dense(self.form(X, landmarks)), dtype=float)
-            if values.shape != (X.shape[0], landmarks.shape[0]) or not np.isfinite(values).all():
-                raise ValueError("kernel(A, B) must return finite values of shape (rows of A, rows of B).")
-            return values
-        if self.form == "rbf":
-            return self._rbf(X, landmarks)
-        return self._of_products(_products(X, landmarks))
+        if self.form in ("linear", "poly"):
+            return self._of_products(_products(X, landmarks))
+        exponent = self._exponent(X, landmarks)
+        return np.exp(np.clip(exponent, -200, 0, out=exponent), out=exponent)
 
     def diagonal(self, X: Matrix) -> Array:
-        if callable(self.form):
-            return np.concatenate([self(X[part], X[part]).diagonal() for part in row_blocks(X.shape[0], 1, 64)])
-        return np.ones(X.shape[0]) if self.form == "rbf" else self._of_products(squared_norms(X))
+        return self._of_products(squared_norms(X)) if self.form in ("linear", "poly") else np.ones(X.shape[0])
+
+    def as_landmarks(self, rows: Matrix) -> Matrix:
+        """What must be kept of training rows to evaluate the kernel against them."""
+        return rows
+
+    def scaled(self, gamma_factor: float | Array, roughness_factor: float | Array) -> Self:
+        return replace(self, gamma=self.gamma * gamma_factor)
+
+    def gradient(self, X: Matrix, landmarks: Matrix, values: Array, weights: Array) -> Array:
+        """Of Σ weights·values in the logarithms of the two factors of `scaled`, as (2, columns or 1)."""
+        if self.form == "poly":
+            products = self.gamma * _products(X, landmarks)
+            by_gamma = np.vdot(weights, self.degree * products * (products + self.coef0) ** (self.degree - 1))
+        elif np.ndim(self.gamma) == 0:
+            by_gamma = np.vdot(weights * values, np.log(values))
+        else:
+            X, landmarks = self._stretched(X, landmarks)
+            terms = weights * values
+            crossed = np.einsum("ij,ij->j", terms.T @ dense(X), dense(landmarks))
+            by_gamma = 2 * crossed - terms.sum(axis=1) @ X**2 - terms.sum(axis=0) @ landmarks**2
+        return np.outer([1, 0], by_gamma)
 
     def _of_products(self, products: Array) -> Array:
         return products if self.form == "linear" else (self.gamma * products + self.coef0) ** self.degree
 
-    def _rbf(self, X: Matrix, landmarks: Matrix) -> Array:
-        stretch = np.sqrt(np.broadcast_to(self.gamma, X.shape[1]))
-        if not isinstance(landmarks, np.ndarray):
-            X, landmarks = sparse.csr_array(X).multiply(stretch).tocsr(), landmarks.multiply(stretch).tocsr()
-        else:
-            # Expanding the square cancels badly far from the origin, so move the origin into the data.
-            origin = np.sort(landmarks[:5], axis=0)[min(len(landmarks), 5) // 2]
-            X, landmarks = (dense(X) - origin) * stretch, (landmarks - origin) * stretch
+    def _exponent(self, X: Matrix, landmarks: Matrix) -> Array:
+        X, landmarks = self._stretched(X, landmarks)
         exponent = _products(X, 2 * landmarks)
         exponent -= squared_norms(X)[:, None]
         exponent -= squared_norms(landmarks)
-        return np.exp(np.clip(exponent, -200, 0, out=exponent), out=exponent)
+        return exponent
+
+    def _stretched(self, X: Matrix, landmarks: Matrix) -> tuple[Matrix, Matrix]:
+        stretch = np.sqrt(np.broadcast_to(self.gamma, X.shape[1]))
+        if not isinstance(landmarks, np.ndarray):
+            return sparse.csr_array(X).multiply(stretch).tocsr(), landmarks.multiply(stretch).tocsr()
+        # Expanding the square cancels badly far from the origin, so move the origin into the data.
+        origin = np.sort(landmarks[:5], axis=0)[min(len(landmarks), 5) // 2]
+        return (dense(X) - origin) * stretch, (landmarks - origin) * stretch
 
 
 def _products(X: Matrix, landmarks: Matrix) -> Array:

@@ -54,6 +54,12 @@ class Scaler:
         return Z * self.scale + self.centre if isinstance(Z, np.ndarray) else Z @ sparse.diags_array(self.scale)
 
 
+def scale_of(Z: Matrix, weights: Array) -> float:
+    """The columns times the variance of all the cells: the reciprocal of scikit-learn's gamma="scale"."""
+    mean = np.average(Z.sum(axis=1), weights=weights) / Z.shape[1]
+    return float(np.average(squared_norms(Z), weights=weights) - Z.shape[1] * mean**2) or 1.0
+
+
 def total_variance(Z: Matrix, weights: Array, centred: bool) -> float:
     """About the mean squared distance of a row from the centre (or the origin), which sets a kernel's width."""
     Z, shares = Z[:2048], weights[:2048] / weights[:2048].sum()

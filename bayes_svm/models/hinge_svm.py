@@ -7,16 +7,19 @@ import numpy as np
 import pymc as pm
 
 from bayes_svm.arrays import Column, Table, dense
-from bayes_svm.data.checks import check_positive, encode_labels, row_weights
+from bayes_svm.data.checks import check_choice, check_positive, encode_labels, row_weights
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.models.overrides import Overrides, Priors
+
+POWERS = {"hinge": 1, "squared_hinge": 2}
 
 
 @dataclass(frozen=True)
 class Recipe:
     """What `svm` built, so that `sample` can tell whether the user has changed it since."""
 
+    loss: str
     C: float
     temperature: float
     intercept_scale: float
@@ -38,6 +41,7 @@ def svm(
     X: Table,
     y: Column,
     *,
+    loss: str = "hinge",
     C: float = 1.0,
     intercept_scale: float = 20.0,
     temperature: float = 1.0,
@@ -48,11 +52,13 @@ def svm(
 ) -> pm.Model:
     """posterior ∝ exp(−L / T), with L = ½‖w‖² + b²/(2B²) + C Σ sᵢ max(0, 1 − yᵢ (w·φ(xᵢ) + b)).
 
+    With `loss="squared_hinge"`, each max is squared.
     B is `intercept_scale`, T is `temperature` and s is `sample_weight`. The later of y's two labels is +1.
     With a `scaler`, the penalty is on the standardised columns' weights; `w` and `b` keep the user's units.
     The model has variables `w` and `b`, and data `X` (the features), `y` (±1) and `weight`.
     """
     check_positive(C=C, intercept_scale=intercept_scale, temperature=temperature)
+    check_choice(tuple(POWERS), loss=loss)
     overrides = Overrides(priors, "w", "b")
     mapped, names = mapped_rows_and_names(fit_map(feature_map, X), X)
     features = dense(mapped)
@@ -70,10 +76,10 @@ def svm(
         b_mean = -pm.math.dot(scaler.centre, w) if scaler.centre.any() else 0
         b = overrides.variable("b", pm.Normal, b_mean, np.sqrt(temperature) * intercept_scale)
         margin = signs * (pm.math.dot(X_data, w) + b)
-        recorded, opposite = -cost * pm.math.maximum(1 - margin, 0), -cost * pm.math.maximum(1 + margin, 0)
+        recorded, opposite = (-cost * pm.math.maximum(1 - x, 0) ** POWERS[loss] for x in (margin, -margin))
         hinge = pm.Potential("hinge", recorded, dims="row")
     # A potential has no pointwise likelihood. Normalised over the two labels, this one does.
     hinge.tag.log_likelihood = recorded - pm.math.logaddexp(recorded, opposite)
     if not priors:
-        model.svm_recipe = Recipe(C, temperature, intercept_scale, scaler, _parts(model))
+        model.svm_recipe = Recipe(loss, C, temperature, intercept_scale, scaler, _parts(model))
     return model

@@ -44,6 +44,7 @@ def migrate(tree: xr.DataTree) -> tuple[xr.DataTree, Fields]:
     fields |= _regression(state) if model == "regression" else _classifier(state)
     if model == "svm":
         fields |= _svm(state)
+        parameters["loss"] = "hinge"  # So that a refit is of the same model.
     return _arviz_groups(tree, state["_trace"]), fields
 
 
@@ -71,6 +72,7 @@ def _classifier(state: dict[str, Any]) -> Fields:
         "classes.weights": np.ones(len(state["classes_"])),
         "sigmoid.draws": state["_calibration"].theta,
         "sigmoid.increasing": sigmoid.increasing,
+        "sigmoid.stretches": True,
         "sigmoid.centre": sigmoid.frame[0],
         "sigmoid.scale": sigmoid.frame[1],
         "training.scores": sigmoid.scores,
@@ -112,6 +114,7 @@ def _svm(state: dict[str, Any]) -> Fields:
         "scaler.scale": machines.scaler.scale,
         "basis.count": len(bases),
         "training.rows": machines.rows.Z,
+        "training.row_weights": machines.rows.weights,
         "training.left_out_shares": machines.rows.share,
         "training.label_weights": machines.trust,
     }

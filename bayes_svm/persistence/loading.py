@@ -6,9 +6,10 @@ from typing import Any
 
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.fitted import Calibration
+from bayes_svm.calibration.link import Link
 from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
 from bayes_svm.calibration.sigmoid import Sigmoid
-from bayes_svm.data.encoding import Encoder, NumberColumn, TextColumn
+from bayes_svm.data.encoding import DateColumn, Encoder, NumberColumn, TextColumn
 from bayes_svm.data.scores import ScoreReader
 from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.estimators.base import BayesianEstimator
@@ -18,6 +19,8 @@ from bayes_svm.estimators.regression import BayesianRegression
 from bayes_svm.estimators.svc import BayesianSVC
 from bayes_svm.features.basis import Basis
 from bayes_svm.features.kernels import Kernel
+from bayes_svm.features.learned import LearnedKernel
+from bayes_svm.features.own import OwnKernel, PrecomputedKernel
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.files import PathLike
@@ -67,11 +70,11 @@ def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstim
         parameters["noise"] = _noise(parameters["noise"])
     estimator = kind(**parameters)
     estimator.posterior_ = posterior = build(fields, trace, resolve)
+    if (columns := fields["input.encoder"]) is not None:
+        posterior.encoder = Encoder([_encoded_column(column) for column in columns])
     if "probe.rows" in fields:
         posterior.example_rows = fields["probe.rows"]
         own_code.check_answers(posterior, fields["probe.rows"], fields["probe.answers"])
-    if (columns := fields["input.encoder"]) is not None:
-        posterior.encoder = Encoder([_encoded_column(column) for column in columns])
     return estimator
 
 
@@ -83,12 +86,8 @@ def _noise(noise: dict[str, Any] | None) -> Noise | None:
 
 
 def _encoded_column(column: dict[str, Any]) -> NumberColumn | TextColumn:
-    name = column["name"]
-    return (
-        TextColumn(name, column["levels"])
-        if "levels" in column
-        else NumberColumn(name, column["fill"], column["flagged"])
-    )
+    kind = TextColumn if "levels" in column else DateColumn if "cycles" in column else NumberColumn
+    return kind(**{name: value for name, value in column.items() if name in signature(kind).parameters})
 
 
 def _column_reader(fields: Fields, resolve: Resolver) -> ColumnReader:
@@ -112,6 +111,7 @@ def _calibration(fields: Fields) -> Calibration:
         classes,
         fields["classes.totals"],
         fields["classes.weights"],
+        fields["sigmoid.stretches"],
     )
 
 
@@ -134,9 +134,23 @@ def _sigmoid_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> Sigmo
     )
 
 
+def _kernel(fields: Fields, resolve: Resolver) -> Kernel:
+    form = resolve(fields["kernel.form"], "kernel")
+    kind = (
+        OwnKernel if callable(form) else {"learned": LearnedKernel, "precomputed": PrecomputedKernel}.get(form, Kernel)
+    )
+    names = [name for name in signature(kind).parameters if f"kernel.{name}" in fields]
+    return kind(**{name: fields[f"kernel.{name}"] for name in names} | {"form": form})
+
+
+def _link(fields: Fields) -> Link:
+    if "link.weights" not in fields:
+        return Link.identity(len(fields["svm.means"]))
+    return Link(*(fields[f"link.{name}"] for name in ("centre", "scale", "weights", "roots", "blind_share")))
+
+
 def _decision_functions(fields: Fields, resolve: Resolver) -> DecisionFunctions:
-    form, means = resolve(fields["kernel.form"], "kernel"), fields["svm.means"]
-    kernel = Kernel(form, fields["kernel.gamma"], fields["kernel.degree"], fields["kernel.coef0"])
+    kernel, means = _kernel(fields, resolve), fields["svm.means"]
     bases: list[Basis | None] = [
         Basis(kernel, fields[f"basis.{number}.landmarks"], fields[f"basis.{number}.projection"])
         for number in range(fields["basis.count"])
@@ -158,10 +172,11 @@ def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPoster
         rows = TrainingRows(
             fields["training.rows"],
             density.labels,
-            density.weights,
+            fields["training.row_weights"],
             fields["training.left_out_shares"],
             density.verified,
             calibration.class_weights,
+            fields.get("training.groups"),
         )
         training = SVMRows(density, scored.row_map, rows, fields["training.label_weights"])
     prior, loss = Prior(fields["svm.intercept_scale"]), LOSSES[fields["svm.loss"]]
@@ -172,8 +187,10 @@ def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPoster
         class_counts=fields["classes.counts"],
         reader=_column_reader(fields, resolve),
         functions=_decision_functions(fields, resolve),
+        link=_link(fields),
         hyperparameters=Hyperparameters(fields["svm.C"], fields["svm.temperature"], prior, loss),
         search_log=fields["svm.search"],
+        n_groups=fields.get("svm.group_count"),
     )
     if "svm.modes" in fields:
         posterior.modes = fields["svm.modes"]

@@ -1,14 +1,14 @@
 """A fitted estimator as the named fields of docs/model-file.md. `loading` reads them back."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any
 
 import xarray as xr
 
 from bayes_svm.calibration.posterior import ClassifierPosterior, SigmoidPosterior
-from bayes_svm.data.encoding import Encoder, NumberColumn
+from bayes_svm.data.encoding import Encoder
 from bayes_svm.estimators.base import BayesianEstimator
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.files import PathLike
@@ -20,6 +20,8 @@ from bayes_svm.regression.posterior import RegressionPosterior
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.mode import ModeNotFoundError
 from bayes_svm.svm.posterior import SVMPosterior
+
+KERNEL_EXTRAS = ("roughness", "knots", "anchor", "self_similarity")
 
 
 def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
@@ -70,14 +72,7 @@ def _noise(noise: Noise | None) -> dict[str, Any] | None:
 
 
 def _encoder(encoder: Encoder | None) -> list[dict[str, Any]] | None:
-    if encoder is None:
-        return None
-    return [
-        {"name": column.name, "fill": column.fill, "flagged": column.flagged}
-        if isinstance(column, NumberColumn)
-        else {"name": column.name, "levels": column.levels}
-        for column in encoder.columns
-    ]
+    return None if encoder is None else [asdict(column) for column in encoder.columns]
 
 
 def _column_reader(reader: ColumnReader) -> Fields:
@@ -107,6 +102,7 @@ def _classifier(posterior: ClassifierPosterior, data: bool) -> Fields:
         "classes.weights": calibration.class_weights,
         "sigmoid.draws": calibration.theta,
         "sigmoid.increasing": sigmoid.increasing,
+        "sigmoid.stretches": calibration.stretches,
         "sigmoid.centre": sigmoid.centre,
         "sigmoid.scale": sigmoid.scale,
     }
@@ -146,6 +142,7 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
         "svm.intercept_scale": hyperparameters.prior.intercept_scale,
         "svm.loss": hyperparameters.loss.name,
         "svm.search": posterior.search_log,
+        "svm.group_count": posterior.n_groups,
         "svm.in_columns": functions.in_columns,
         "svm.means": functions.means,
         "svm.roots": functions.roots,
@@ -156,7 +153,13 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
         "kernel.degree": kernel.degree,
         "kernel.coef0": kernel.coef0,
         "basis.count": len(bases),
+        "link.centre": posterior.link.centre,
+        "link.scale": posterior.link.scale,
+        "link.weights": posterior.link.weights,
+        "link.roots": posterior.link.roots,
+        "link.blind_share": posterior.link.blind_share,
     }
+    fields |= {f"kernel.{name}": getattr(kernel, name) for name in KERNEL_EXTRAS if hasattr(kernel, name)}
     for number, basis in enumerate(bases):
         fields |= {f"basis.{number}.landmarks": basis.landmarks, f"basis.{number}.projection": basis.projection}
     with suppress(ModeNotFoundError):  # The loaded model's `map_` then says so, as this one's does.
@@ -165,6 +168,8 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
         fields |= {
             "training.rows": training.rows.Z,
             "training.left_out_shares": training.rows.share,
+            "training.row_weights": training.rows.weights,
+            "training.groups": training.rows.groups,
             "training.label_weights": training.label_weights,
         }
     return fields

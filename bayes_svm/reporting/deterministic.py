@@ -1,6 +1,8 @@
 """The deterministic counterparts: scikit-learn's SVC and least squares, Platt's sigmoid and Chang's correction."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import cast
 
 import numpy as np
@@ -8,13 +10,16 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 from sklearn.linear_model import LinearRegression
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
-from bayes_svm.arrays import Array, Matrix, against_the_rest, dense
+from bayes_svm.arrays import Array, Matrix, against_the_rest, dense, row_blocks
 from bayes_svm.calibration.posterior import ClassifierPosterior
+from bayes_svm.features.basis import expand
+from bayes_svm.features.kernels import Kernel
 from bayes_svm.models.noise import Noise
 from bayes_svm.regression.posterior import RegressionPosterior
 from bayes_svm.svm.posterior import SVMPosterior
+from bayes_svm.svm.problem import Hyperparameters
 
 SVC_ROWS = 10_000  # libsvm's time grows with the square of the rows.
 CLIP = 0.01  # Chang's correction leaves [0, 1], so it is held this far inside.
@@ -68,35 +73,52 @@ def ordinary_least_squares(posterior: RegressionPosterior) -> LinearRegression:
 
 
 class DeterministicSVM:
-    """scikit-learn's SVC with the same rows, kernel and C as each of our SVMs."""
+    """scikit-learn's SVC, or for the squared hinge its LinearSVC, with the rows, kernel and C of each of our SVMs."""
 
     def __init__(self, posterior: SVMPosterior) -> None:
-        all_rows = posterior.training_for("Fitting the deterministic SVM").rows
-        rows, self.kernel, self.scaler = all_rows.head(SVC_ROWS), posterior.functions.kernel, posterior.functions.scaler
+        all_rows, functions = posterior.training_for("Fitting the deterministic SVM").rows, posterior.functions
+        self.kernel, self.bases, self.scaler = functions.kernel, functions.bases, functions.scaler
+        self.squared, self.named = posterior.hyperparameters.loss.name == "squared_hinge", type(self.kernel) is Kernel
+        self.rows = rows = all_rows.head(SVC_ROWS if self.named else SVC_ROWS // 2)
         self.n_rows, self.is_sample = len(rows), len(rows) < len(all_rows)
-        gamma = 1.0 if self.kernel.form == "rbf" else self.kernel.gamma
-        options = {"kernel": self.kernel.form, "gamma": gamma, "degree": self.kernel.degree, "coef0": self.kernel.coef0}
         # The sample's rows stand for all of them, class by class.
         everyone = np.bincount(all_rows.labels, all_rows.loss_weights)
         weights = rows.loss_weights * (everyone / np.bincount(rows.labels, rows.loss_weights))[rows.labels]
-        self.sparse = sparse.issparse(rows.Z)
         self.fits = [
-            SVC(C=posterior.hyperparameters.C, max_iter=5_000_000, **options).fit(
-                self._inputs(rows.Z), rows.signs(k), weights
-            )
-            for k in rows.positives
+            self._unfitted(posterior.hyperparameters).fit(inputs, rows.signs(positive), weights)
+            for positive, inputs in zip(rows.positives, self._inputs(rows.Z), strict=False)
         ]
 
-    def _inputs(self, Z: Matrix) -> Matrix:
+    def _unfitted(self, hyperparameters: Hyperparameters) -> SVC | LinearSVC:
+        C, kernel = hyperparameters.C, self.kernel
+        if self.squared:
+            return LinearSVC(C=C, dual=False, intercept_scaling=hyperparameters.prior.intercept_scale, tol=1e-6)
+        options = (
+            {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0} if kernel.form == "poly" else {}
+        )
+        form = kernel.form if self.named else "precomputed"
+        return SVC(C=C, kernel=form, max_iter=5_000_000, **{"gamma": 1.0} | options)
+
+    def _inputs(self, Z: Matrix) -> Iterator[Matrix]:
+        """For each SVM in turn. LinearSVC has no kernels, so it gets our basis."""
+        if self.squared and self.kernel.form != "linear":
+            return (expand(basis, Z)[0][:, :-1] for basis in self.bases)
+        if not self.named:
+            return repeat(self.kernel(Z, self.kernel.as_landmarks(self.rows.Z)))
         stretched = cast(Matrix, Z * np.sqrt(self.kernel.gamma)) if self.kernel.form == "rbf" else Z
-        if not self.sparse:
-            return dense(stretched)
+        if not sparse.issparse(self.rows.Z):
+            return repeat(dense(stretched))
         Z = sparse.csr_array(stretched)
-        return sparse.csr_array((Z.data, *sparse.safely_cast_index_arrays(Z, np.int32)), Z.shape)
+        return repeat(sparse.csr_array((Z.data, *sparse.safely_cast_index_arrays(Z, np.int32)), Z.shape))
 
     def values(self, Z: Matrix) -> Array:
         """Decision values, as (rows, SVMs)."""
-        return np.column_stack([fit.decision_function(self._inputs(Z)) for fit in self.fits])
+
+        def of_block(block: slice) -> Array:
+            pairs = zip(self.fits, self._inputs(Z[block]), strict=False)
+            return np.column_stack([fit.decision_function(inputs) for fit, inputs in pairs])
+
+        return np.concatenate([of_block(block) for block in row_blocks(Z.shape[0], self.n_rows, 2**24)])
 
     def weights(self) -> dict[str, Array]:
         """A linear SVM's w and b, on the user's columns."""

@@ -80,7 +80,7 @@ def forest(
     trace, unit = estimator.posterior_.trace, np.ones(1)
     if isinstance(estimator, BayesianRegression):
         name, unit, label = "beta", estimator.posterior_.column_sds, "Change in y for one sd of the column"
-    elif estimator.posterior_.has_named_weights and estimator.standardize:
+    elif estimator.posterior_.has_named_weights and estimator.standardize is not False:
         name, unit, label = "w", estimator.posterior_.functions.scaler.scale, "Weight for one sd of the column"
     else:
         name, label = "w", "Weight"

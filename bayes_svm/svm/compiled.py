@@ -1,24 +1,13 @@
 """The inner loops of the SVM's sampler. They release the GIL. `Whitened` explains the arrays."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numba
 import numpy as np
 
 from bayes_svm.arrays import Array
 from bayes_svm.mcmc.metropolis import accepts
+from bayes_svm.runtime.jit import compiled
 
 _accepts = numba.njit(inline="always")(accepts)
-
-
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    # Reordering sums is what lets them vectorise. NaN and infinity keep their meaning.
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Nowhere to write a cache: a read-only install and home.
-        return numba.njit(**options)(function)
 
 
 @numba.njit(inline="always")
@@ -37,7 +26,7 @@ def _project(z: Array, tile: Array, out: Array) -> None:
             out[i] += a * tile[j, i]
 
 
-@_compiled
+@compiled
 def log_density(
     z: Array, curvature: Array, slope: Array, normals: Array, distances: Array, kinks: Array, bends: Array
 ) -> Array:
@@ -68,7 +57,7 @@ def log_density(
     return values
 
 
-@_compiled
+@compiled
 def hamiltonian(
     terms: tuple[Array, ...],
     near: tuple[Array, ...],

@@ -1,6 +1,6 @@
 """Expectation propagation: a Gaussian close to the SVM's posterior, and leave-one-out margins for free."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,32 @@ class Approximation:
     variance: Array
     loo_margin: Array
     loo_variance: Array
-    converged: bool
+    converged: bool = False
+
+    @property
+    def forces(self) -> Array:
+        """How hard each row pulls on its own margin: the SVM's dual variables."""
+        return self.sites[1] - self.sites[0] * self.margin
+
+
+def given_sites(problem: Problem, sites: Sites, share: Array | float) -> Approximation:
+    tau, nu = sites
+    root = covariance_root(problem.hessian(tau))
+    mean = root @ (problem.pull(nu) @ root)
+    margin, variance = problem.margins(mean), problem.design.variances(root)
+    kept = np.maximum(1 - share * tau * variance, 1e-9)
+    return Approximation(mean, root, sites, margin, variance, (margin - share * nu * variance) / kept, variance / kept)
+
+
+def matched_sites(problem: Problem, fit: Approximation, share: Array | float) -> Sites:
+    """Where a full update would take the sites."""
+    tau, nu = problem.loss.matched_sites(fit.loo_margin, fit.loo_variance, share * problem.cost)
+    return tau / share, nu / share
+
+
+def predicted_sites(problem: Problem, fit: Approximation) -> Sites:
+    """Sites from a fit to a sample of the rows."""
+    return problem.loss.matched_sites(problem.margins(fit.mean), problem.design.variances(fit.root), problem.cost)
 
 
 def approximate(
@@ -41,29 +66,25 @@ def approximate(
     tau, nu = start or _first_sites(problem)
     step, previous, last_change = 0.8, None, np.inf
     for sweep in range(MAX_SWEEPS):
-        root = covariance_root(problem.hessian(tau))
-        mean = root @ (problem.pull(nu) @ root)
-        margin, variance = problem.margins(mean), problem.design.variances(root)
-        kept = np.maximum(1 - share * tau * variance, 1e-9)
-        loo_margin, loo_variance = (margin - share * nu * variance) / kept, variance / kept
-        new_tau, new_nu = problem.loss.matched_sites(loo_margin, loo_variance, share * problem.cost)
-        d_tau, d_nu = new_tau / share - tau, new_nu / share - nu
+        fit = given_sites(problem, (tau, nu), share)
+        new_tau, new_nu = matched_sites(problem, fit, share)
+        d_tau, d_nu = new_tau - tau, new_nu - nu
         # What a full update would do, to first order: move the mean, in sds, and rescale the variances.
-        shift = problem.pull(d_nu - d_tau * margin) @ root
-        fitted = max(float(tau @ variance), 1.0)
-        stretch = d_tau @ variance / fitted
+        shift = problem.pull(d_nu - d_tau * fit.margin) @ fit.root
+        fitted = max(float(tau @ fit.variance), 1.0)
+        stretch = d_tau @ fit.variance / fitted
         change = np.sqrt(shift @ shift / fitted + stretch**2)
         crawling = last_change / 2 < change < enough  # A posterior that far from Gaussian gains nothing from more.
         if change < tolerance or crawling or sweep == MAX_SWEEPS - 1:
             break
-        move = problem.margins(root @ shift) * np.sqrt(tau)
+        move = problem.margins(fit.root @ shift) * np.sqrt(tau)
         if previous is not None:
             # Rows that overlap overshoot when all move at once. The secant rule finds the damping that cancels it.
             turn = previous - move
             step = np.clip(step * (previous @ turn) / (turn @ turn + 1e-300), 0.3, 1)
         step = min(step, 3 / change)
         tau, nu, previous, last_change = tau + step * d_tau, nu + step * d_nu, move, change
-    return Approximation(mean, root, (tau, nu), margin, variance, loo_margin, loo_variance, change < 0.1)
+    return replace(fit, converged=change < 0.1)
 
 
 def _first_sites(problem: Problem) -> Sites:
@@ -71,9 +92,7 @@ def _first_sites(problem: Problem) -> Sites:
     rows, size = len(problem.signs), len(problem.precision)
     sample = slice(None, None, 8)
     if min(np.sum(problem.signs[sample] > 0), np.sum(problem.signs[sample] < 0)) > 100 + 5 * size:
-        rough = approximate(problem.subset(sample), tolerance=0.3)
-        margin, variance = problem.margins(rough.mean), problem.design.variances(rough.root)
-        return problem.loss.matched_sites(margin, variance, problem.cost)
+        return predicted_sites(problem, approximate(problem.subset(sample), tolerance=0.3))
     # At this gap the interior-point method has smoothed the hinge over about one posterior sd.
     for iterate in central_path(problem):
         if iterate.gap + iterate.imbalance < 6 * np.sqrt(rows * size):

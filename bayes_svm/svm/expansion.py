@@ -1,14 +1,15 @@
 """Training rows expanded in a basis for each SVM: the one place where a problem is assembled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from scipy import sparse
 
 from bayes_svm.arrays import Array, dense
 from bayes_svm.data.training import TrainingRows
-from bayes_svm.features.basis import Basis, expand
+from bayes_svm.features.basis import Basis, expand, linear_basis
 from bayes_svm.features.design import DenseDesign
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.svm.problem import Hyperparameters, Problem
@@ -26,6 +27,15 @@ class Expansion:
     label_weights: Array | float = 1.0  # Below 1 where label noise makes a label doubtful.
     shared: tuple[Array, Array] | None = field(default=None, repr=False)  # Cached if all bases are the same.
 
+    @classmethod
+    def linear(cls, rows: TrainingRows) -> "Expansion":
+        """The linear kernel, exactly."""
+        bases = [linear_basis(rows.Z)] * len(rows.positives)
+        if bases[0] or sparse.issparse(rows.Z):
+            return cls(rows, bases)
+        design, residual = expand(None, rows.Z)  # It holds the rows, so they need not be kept twice.
+        return cls(replace(rows, Z=design[:, :-1]), bases, shared=(design, residual))
+
     @property
     def size(self) -> int:
         return max(basis.size if basis else self.rows.Z.shape[1] for basis in self.bases)
@@ -34,6 +44,10 @@ class Expansion:
     def flops(self) -> float:
         """The rough cost of fitting every SVM by EP."""
         return 20.0 * len(self.rows) * self.size**2 * len(self.bases)
+
+    def with_rows(self, rows: TrainingRows) -> "Expansion":
+        """The same bases on more of the rows."""
+        return self if len(rows) == len(self.rows) else Expansion(rows, self.bases)
 
     def problem(self, k: int, hyperparameters: Hyperparameters) -> tuple[Problem, Array]:
         """SVM k's posterior, and the prior variance at each row that its basis leaves out."""
@@ -54,6 +68,7 @@ class Expansion:
         return models.svm(
             pd.DataFrame(features, columns=names),
             signs,
+            loss=hyperparameters.loss.name,
             C=hyperparameters.C,
             temperature=hyperparameters.temperature,
             intercept_scale=hyperparameters.prior.intercept_scale,

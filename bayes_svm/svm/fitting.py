@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_svm.arrays import Array
+from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.link import Link
 from bayes_svm.features.columns import Columns
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.linalg import sample_moments
@@ -21,7 +23,7 @@ from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.problem import Hyperparameters
 from bayes_svm.svm.scores import loo_scores
 
-ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the hinge a wall."
+ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the loss a wall."
 
 
 class SampledSVM(NamedTuple):
@@ -43,7 +45,19 @@ class ApproximateSVMs:
 
     def sigmoid_density(self, scores: Sequence[Array]) -> SigmoidDensity:
         rows = self.expansion.rows
-        return SigmoidDensity.build(np.column_stack(scores), rows.labels, rows.weights, rows.verified, self.noise, True)
+        weights = rows.weights / rows.design_effect(rows.label_residuals, rows.weights)
+        return SigmoidDensity.build(np.column_stack(scores), rows.labels, weights, rows.verified, self.noise, True)
+
+    def linked_density(self, scores: Sequence[Array]) -> tuple[Link, SigmoidDensity]:
+        """The link, and the sigmoid's posterior on linked scores, with weights that count independent observations."""
+        rows, density = self.expansion.rows, self.sigmoid_density(scores)
+        basis = self.expansion.bases[0]
+        link, weights = Link.fit(density, flexible=bool(basis and basis.kernel.form != "linear")), density.weights
+        if rows.groups is not None:  # What the SVM explains of a group's labels no longer ties its rows together.
+            density = density.with_scores(link(density.given_scores))
+            weights = rows.weights / rows.design_effect(density.residuals(locate(density)[1])[1], rows.weights)
+        linked = link(np.column_stack(scores))
+        return link, SigmoidDensity.build(linked, rows.labels, weights, rows.verified, self.noise, True)
 
     def sample(self, inference: str, plan: Plan, scaler: Scaler | None) -> list[SampledSVM]:
         """Given the `scaler` of a linear SVM, draws are reported on the user's columns, and otherwise on the basis."""

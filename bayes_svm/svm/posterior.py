@@ -5,12 +5,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_svm.arrays import Array, Table
 from bayes_svm.calibration.fitted import Calibration
+from bayes_svm.calibration.link import Link
 from bayes_svm.calibration.posterior import ClassifierPosterior, ScoredRows
 from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.features.columns import Columns
+from bayes_svm.features.learned import LearnedKernel
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.mcmc.chains import Draws, Plan
@@ -26,6 +29,7 @@ from bayes_svm.svm.problem import Hyperparameters
 if TYPE_CHECKING:
     import pymc as pm
 
+NAMED_COLUMNS = 8
 NOT_MCMC = Verdict(
     Convergence.APPROXIMATE,
     "The draws are independent samples from an approximation (EP), so R-hat and ESS do not apply.",
@@ -37,13 +41,19 @@ class SVMRows(ScoredRows):
     rows: TrainingRows
     label_weights: Array | float
 
+    @property
+    def groups(self) -> Array | None:
+        return self.rows.groups
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVMPosterior(ClassifierPosterior[SVMRows]):
     reader: ColumnReader
     functions: DecisionFunctions
+    link: Link
     hyperparameters: Hyperparameters
     search_log: list[dict[str, Any]]
+    n_groups: int | None  # Given, or found as near copies.
 
     @classmethod
     def sample(
@@ -68,7 +78,8 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         functions = DecisionFunctions(
             scaler, expansion.bases, hyperparameters.temperature, in_columns, np.array(means), np.array(roots)
         )
-        training = SVMRows(approximate.sigmoid_density(scores), row_map, expansion.rows, expansion.label_weights)
+        link, density = approximate.linked_density(scores)
+        training = SVMRows(density, row_map, expansion.rows, expansion.label_weights)
         calibration, sigmoid_trace = Calibration.sample(
             training.density, classes, approximate.noise, inference, plan, expansion.rows.class_weights
         )
@@ -82,8 +93,10 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
             class_counts=training.class_counts,
             reader=reader,
             functions=functions,
+            link=link,
             hyperparameters=hyperparameters,
             search_log=search_log,
+            n_groups=None if training.groups is None else len(np.unique(training.groups)),
         )
 
     def at(self, X: Table) -> SVMPrediction:
@@ -96,6 +109,20 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
     @property
     def has_named_weights(self) -> bool:
         return self.functions.in_columns
+
+    def describe_learned(self) -> str | None:
+        """Each of the user's columns' share of the learned kernel's distance between rows."""
+        basis = self.functions.bases[0]
+        if basis is None or not isinstance(basis.kernel, LearnedKernel):
+            return None
+        smooth, rough = distances = basis.kernel.mean_distances(basis.landmarks)
+        names = [f"{'phi' if self.reader.feature_map else 'x'}{j}" for j in range(len(rough))]
+        if self.encoder:
+            names = [column.name for column in self.encoder.columns for _ in column.names]
+        total = distances.sum() or 1.0
+        shares = pd.Series(smooth + rough).groupby(np.array(names)).sum().nlargest(NAMED_COLUMNS) / total
+        listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+        return f"{listed} of the distance between rows, {rough.sum() / total:.0%} of which is in ranks"
 
     @property
     def weight_draws(self) -> tuple[Array, Array]:

@@ -42,7 +42,7 @@ class SVMPrediction(ClassPrediction):
     def pseudo_proba(self) -> Array:
         """The pseudo-likelihood, normalised over the labels and averaged over the draws, as (rows, classes)."""
         hyperparameters = self.posterior.hyperparameters
-        cost, loss = hyperparameters.C / hyperparameters.temperature, hyperparameters.loss
+        cost, loss = hyperparameters.cost, hyperparameters.loss
 
         def of_block(part: SVMPrediction) -> Array:
             f = part.decision_values(*self.posterior.weight_draws)
@@ -53,7 +53,7 @@ class SVMPrediction(ClassPrediction):
     @property
     def scores(self) -> Array:
         mean, variance = self.decision_moments
-        return mean * shrinkage(variance)
+        return self.posterior.link(mean * shrinkage(variance))
 
     def scores_and_errors(self) -> tuple[Array, Array]:
         functions = self.posterior.functions
@@ -62,4 +62,5 @@ class SVMPrediction(ClassPrediction):
         errors = functions.values(self.inputs, *self.posterior.weight_draws, expanded)
         errors -= mean.T[..., None]
         errors *= shrinkage(variance).T[..., None]
-        return mean * shrinkage(variance), errors
+        scores, link = mean * shrinkage(variance), self.posterior.link
+        return link(scores), link.errors(scores, errors)

@@ -29,6 +29,10 @@ class Hyperparameters:
     prior: Prior
     loss: Loss
 
+    @property
+    def cost(self) -> float:
+        return self.C / self.temperature
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -43,7 +47,7 @@ class Problem:
     @classmethod
     def build(cls, design: Design, signs: Array, weights: Array, hyperparameters: Hyperparameters) -> "Problem":
         temperature, scales = hyperparameters.temperature, hyperparameters.prior.scales(design.width - 1)
-        cost = weights * (hyperparameters.C / temperature)
+        cost = weights * hyperparameters.cost
         return cls(design, signs, cost, 1 / temperature / scales**2, hyperparameters.loss)
 
     def subset(self, rows: slice) -> "Problem":

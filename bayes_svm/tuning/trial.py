@@ -1,5 +1,6 @@
 """One setting of the hyperparameters, fitted by EP and scored by leave-one-out prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,12 +13,12 @@ from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.models.noise import Noise
 from bayes_svm.runtime.parallel import job_map
 from bayes_svm.runtime.scope import report
-from bayes_svm.svm.ep import Approximation, approximate
+from bayes_svm.svm.ep import Approximation, approximate, predicted_sites
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.fitting import ApproximateSVMs
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.problem import Hyperparameters
-from bayes_svm.svm.scores import loo_scores
+from bayes_svm.svm.scores import leave_groups_out, loo_scores
 
 
 @dataclass
@@ -31,14 +32,20 @@ class Trial(ApproximateSVMs):
         expansion: Expansion,
         hyperparameters: Hyperparameters,
         noise: Noise | None,
-        near: "Trial | None",
+        start: "Trial | Sequence[Sites] | None",
         tolerance: float | None,
     ) -> "Trial":
-        """`near` is a similar trial to start from."""
-        sites = [fit.sites for fit in near.fits] if near and len(near.expansion.rows) == len(expansion.rows) else None
-        task, svms = partial(_fit_svm, expansion, hyperparameters, sites, tolerance), len(expansion.bases)
-        fits, scores, errors = zip(*job_map(task, range(svms), expansion.flops / svms), strict=True)
-        guess = near.sigmoid_mode if near else None
+        """`start` is each SVM's sites, or a similar trial with the same rows or the same bases."""
+        starts: Sequence[Approximation | Sites | None] = [None] * len(expansion.bases)
+        if not isinstance(start, Trial):
+            starts = start or starts
+        elif len(start.expansion.rows) == len(expansion.rows):
+            starts = [fit.sites for fit in start.fits]
+        elif start.expansion.bases[0] is expansion.bases[0]:
+            starts = start.fits
+        task = partial(_fit_svm, expansion, hyperparameters, tolerance)
+        fits, scores, errors = zip(*job_map(task, list(enumerate(starts)), expansion.flops / len(starts)), strict=True)
+        guess = start.sigmoid_mode if isinstance(start, Trial) else None
         return cls(expansion, hyperparameters, fits, scores, noise, float(np.mean(errors)), guess)
 
     @cached_property
@@ -73,10 +80,17 @@ class Trial(ApproximateSVMs):
 
 
 def _fit_svm(
-    expansion: Expansion, hyperparameters: Hyperparameters, sites: list[Sites] | None, tolerance: float | None, k: int
+    expansion: Expansion,
+    hyperparameters: Hyperparameters,
+    tolerance: float | None,
+    task: tuple[int, Approximation | Sites | None],
 ) -> tuple[Approximation, Array, float]:
+    (k, start), rows = task, expansion.rows
     report("Tuning", expected=1)
     problem, residual = expansion.problem(k, hyperparameters)
-    fit = approximate(problem, share=expansion.rows.share, start=sites[k] if sites else None, tolerance=tolerance)
+    sites = predicted_sites(problem, start) if isinstance(start, Approximation) else start
+    fit = approximate(problem, share=rows.share, start=sites, tolerance=tolerance)
+    if rows.groups is not None:
+        fit = leave_groups_out(problem, fit, rows.groups)
     report("Tuning", done=1)
     return fit, loo_scores(problem, fit, residual), fit.sites[0] @ residual / 2

@@ -1,0 +1,143 @@
+"""From the SVMs' scores to ones whose logits are linear, with the uncertainty of that step."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from bayes_svm.arrays import Array, even_normals
+from bayes_svm.calibration.binning import locate
+from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.linalg import covariance_root
+
+MOST_ROWS, ROUNDS = 20_000, 3
+KNOTS = np.array([-2.0, -1.4, -0.8, -0.25, 0.25, 0.8, 1.4, 2.0])  # In standardised scores.
+SOFTNESS = 0.2  # Of the bend at each knot.
+# The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.
+TYPICAL_SDS, TYPICAL_WEIGHT = np.array([0.1, 0.25]), np.array([1.0, 6.0])
+LEAST_SLOPE = 0.1
+# The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
+BLIND_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Link:
+    """linkedₖ = scoreₖ + weightsₖ·(1, every SVM's score, scoreₖ bent at each knot), on standardised scores.
+
+    A flexible SVM's score tends to 2p − 1, which is no logit: hence the bends. A class that lies between others
+    cannot be told from the rest by its own SVM, but can by theirs: hence the other scores.
+    """
+
+    centre: float
+    scale: float
+    weights: Array  # (SVMs, features)
+    roots: Array  # (SVMs, features, any): of the weights' covariance, less what the sigmoid's own draws carry.
+    blind_share: float = 0.0  # Of how far a class is behind the likeliest, beyond one unit: it is added as an sd.
+
+    @classmethod
+    def identity(cls, svms: int) -> "Link":
+        features = 1 + svms + len(KNOTS)
+        return cls(0.0, 1.0, np.zeros((svms, features)), np.zeros((svms, features, 1)))
+
+    @classmethod
+    def fit(cls, density: SigmoidDensity, flexible: bool) -> "Link":
+        """Laplace's approximation, class by class, under normal priors whose sds follow MacKay's evidence updates."""
+        density = density.subset(slice(MOST_ROWS))
+        scores, svms, theta = density.given_scores, density.sigmoid.n_offsets, None
+        link = replace(cls.identity(svms), centre=density.sigmoid.centre, scale=density.sigmoid.scale)
+        kinds = np.repeat(np.eye(3, 2, -1), [1, svms, len(KNOTS)], axis=0)  # Each weight is an offset, mixing or bend.
+        # Label noise flattens the tails just as bends can, and the two could not be told apart.
+        variances = typical = TYPICAL_SDS**2 * [1, 1e-6 if density.sigmoid.channel else 1]
+        for _ in range(ROUNDS):
+            theta = locate(density.with_scores(link(scores)), theta)[1]
+            precision = kinds @ (1 / variances) + 1e-3
+            link = link.at_mode(density, theta, precision)
+            determined = (1 - precision * np.square(link.roots).sum(axis=2)).sum(axis=0) @ kinds
+            sizes = np.square(link.weights).sum(axis=0) @ kinds
+            variances = (sizes + TYPICAL_WEIGHT * typical) / (determined + TYPICAL_WEIGHT)
+        carried = 2 if svms == 1 else 1  # The sigmoid's draws have each class's offset, and a single SVM's slope.
+        blind_share = BLIND_SHARE if flexible and svms > 1 else 0.0
+        return replace(link, roots=link.roots[..., carried:], blind_share=blind_share).rising()
+
+    def __call__(self, scores: Array) -> Array:
+        standard = self._standardised(scores)
+        return scores + self.scale * _combined(self.weights, standard, _bent(standard))
+
+    def errors(self, scores: Array, errors: Array) -> Array:
+        """The linked scores' errors, to first order, from the scores' errors of shape (SVMs, rows, draws)."""
+        standard, (_, mixing, bends) = self._standardised(scores), _parts(self.weights)
+        slopes = 1 + np.einsum("ikj,kj->ki", _bent_slopes(standard), bends)
+        linked = np.tensordot(mixing, errors, 1) + slopes[..., None] * errors
+        means = self(scores)
+        blind_sds = self.blind_share * np.maximum(means.max(axis=1) - means.T - self.scale, 0)
+        for k, root in enumerate(self.roots):
+            own_sd = np.hypot(self.scale * np.linalg.norm(_features(standard, k) @ root, axis=1), blind_sds[k])
+            linked[k] += own_sd[:, None] * even_normals(errors.shape[2], len(errors) + k)
+        return linked
+
+    def _standardised(self, scores: Array) -> Array:
+        return (scores - self.centre) / self.scale
+
+    def at_mode(self, density: SigmoidDensity, theta: Array, precision: Array) -> "Link":
+        """Given the sigmoid's θ. The search runs in each class's whitened weights, where it needs few steps."""
+        scores, svms = density.given_scores, len(self.weights)
+        standard, slope = self._standardised(scores), density.sigmoid.unpack(theta[None])[0][0]
+        proba, bent = density.with_scores(self(scores)).residuals(theta)[2][-svms:], _bent(standard)
+        roots = np.empty((svms, len(precision), len(precision)))
+        for k, curvature in enumerate(slope**2 * density.weights * proba * (1 - proba)):
+            features = _features(standard, k)
+            roots[k] = covariance_root(features.T * curvature @ features + np.diag(precision))
+
+        def weights_at(step: Array) -> Array:
+            return self.weights + (roots @ step.reshape(svms, -1, 1))[..., 0]
+
+        def loss(step: Array) -> tuple[float, Array]:
+            weights = weights_at(step)
+            linked = density.with_scores(scores + self.scale * _combined(weights, standard, bent))
+            log_likelihood, residual, _ = linked.residuals(theta)
+            forces = slope * density.weights * residual[-svms:]
+            pull = np.column_stack([forces.sum(axis=1), forces @ standard, np.einsum("ki,ikj->kj", forces, bent)])
+            value = np.sum(precision * weights**2) / 2 - log_likelihood @ density.weights
+            return value, ((precision * weights - pull)[:, None] @ roots).ravel()
+
+        step = minimize(loss, np.zeros(self.weights.size), jac=True, method="L-BFGS-B", options={"gtol": 0.05}).x
+        return replace(self, weights=weights_at(step), roots=roots)
+
+    def rising(self) -> "Link":
+        """A class must gain from its own score. Leaving a row out lowers that, which must not pass for a signal."""
+        weights = self.weights.copy()
+        _, mixing, bends = _parts(weights)
+        rivals = (mixing.sum(axis=0) - mixing.diagonal()) / max(len(mixing) - 1, 1)
+        middle = 1 + mixing.diagonal() - rivals
+        if middle.mean() < LEAST_SLOPE:
+            return replace(self, weights=0 * weights)
+        if len(mixing) == 1:
+            for outwards in (np.flatnonzero(KNOTS > 0), np.flatnonzero(KNOTS < 0)[::-1]):
+                changes = np.maximum(np.cumsum(bends[0, outwards]), LEAST_SLOPE - middle[0])
+                bends[0, outwards] = np.diff(changes, prepend=0)
+        return replace(self, weights=weights)
+
+
+def _parts(weights: Array) -> tuple[Array, Array, Array]:
+    """Views of the offsets, the mixing matrix and the bends."""
+    return weights[:, 0], weights[:, 1 : -len(KNOTS)], weights[:, -len(KNOTS) :]
+
+
+def _combined(weights: Array, standard: Array, bent: Array) -> Array:
+    offsets, mixing, bends = _parts(weights)
+    return offsets + standard @ mixing.T + np.einsum("ikj,kj->ik", bent, bends)
+
+
+def _bent(standard: Array) -> Array:
+    """Nearly 0 on the side of each knot that is nearer 0, and with slope 1 on the other."""
+    sides = np.sign(KNOTS)
+    return sides * SOFTNESS * np.logaddexp(0, sides * (standard[..., None] - KNOTS) / SOFTNESS)
+
+
+def _bent_slopes(standard: Array) -> Array:
+    return expit(np.sign(KNOTS) * (standard[..., None] - KNOTS) / SOFTNESS)
+
+
+def _features(standard: Array, k: int) -> Array:
+    return np.column_stack([np.ones(len(standard)), standard, _bent(standard[:, k])])

@@ -1,0 +1,74 @@
+"""What the search may spend. Nothing here is about statistics."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+EXACT_ROWS, EXACT_LINEAR = 300, 2048
+FIRST_BASIS, LARGEST_BASIS = 128, 1024
+DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
+LARGEST_FIT_FLOPS = 1.5e12
+# The share of the left-out loss that doubling the basis must save, if sampling it is cheap, and if it is costly.
+LEAST_GAINS, COSTLY_FLOATS = (0.003, 0.006), 2e6
+
+
+class Stage(NamedTuple):
+    rows: int
+    landmarks: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Budget:
+    rows: int
+    columns: int
+    svms: int
+    linear: bool
+    grouped: bool
+    basis_size: int | None  # The user's choice.
+
+    @property
+    def exact_linear(self) -> bool:
+        """Whether the weights are on the columns or the rows' span, and so need no landmarks."""
+        return self.linear and not self.basis_size and min(self.rows, self.columns) <= EXACT_LINEAR
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Most steps are taken where they are cheap, and a few more as rows are added."""
+        first = max(1000, 60 * self.svms, 4 * self.columns * self.exact_linear)
+        planned = [(min(self.rows, first), 20), (min(self.rows, 4 * first), 10), (min(self.rows // 4, 20_000), 6)]
+        stages: list[Stage] = []
+        for rows, steps in planned:
+            if not stages or rows > 1.2 * stages[-1].rows:
+                landmarks = int(np.clip(max(rows // 16, self.columns), 64, 256))
+                stages.append(Stage(rows, min(landmarks, self.basis_sizes[-1]), steps))
+        # Each stage learns more of what a row in a group is worth, which the next one needs.
+        return stages + [stages[-1]._replace(steps=8)] * (2 * self.grouped)
+
+    @property
+    def basis_sizes(self) -> list[int]:
+        """The sizes to try, in order. A function that is linear in the columns needs as many landmarks."""
+        if self.exact_linear:
+            return [min(self.rows, self.columns)]
+        if self.basis_size or self.rows <= EXACT_ROWS:
+            return [min(self.basis_size or self.rows, self.rows)]
+        by_time = np.sqrt(LARGEST_FIT_FLOPS / (20 * self.rows * self.svms))
+        largest = min(max(int(min(LARGEST_BASIS, DESIGN_FLOATS / self.rows, by_time)), FIRST_BASIS), self.rows)
+        sizes = [min(max(FIRST_BASIS, self.columns), largest)]
+        while sizes[-1] < largest:
+            sizes.append(min(2 * sizes[-1], largest))
+        return sizes
+
+    @property
+    def sizing_rows(self) -> int:
+        """The rows on which the sizes are compared."""
+        return min(self.rows, 20_000)
+
+    def least_gain(self, size: int, larger: int) -> float:
+        by_doubling = np.interp(self.rows * larger * self.svms, (0, COSTLY_FLOATS), LEAST_GAINS)
+        return float(by_doubling * np.log2(larger / size))
+
+    def looks_past(self, size: int) -> bool:
+        """Whether to try the next size though this one did not pay. With many rows, gains can come late."""
+        return 16 * size <= self.rows

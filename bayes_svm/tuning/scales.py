@@ -1,0 +1,74 @@
+"""What the search moves: the logarithms of the prior's scales, which have normal priors of their own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_svm.arrays import Array, Matrix
+from bayes_svm.features.kernels import Kernel
+from bayes_svm.features.learned import LearnedKernel
+
+AMPLITUDE, GAMMA, ROUGHNESS, COLUMNS = 0, 1, 2, slice(3, None)
+TYPICAL_VARIANCE = 4.5  # Of a decision value under the prior, where the margin is 1.
+# Prior sds. The columns' is the least, so that with few rows the kernel stays near the plain one.
+AMPLITUDE_SD, GAMMA_SD, ROUGHNESS_SD, COLUMN_SD = 1.5, 1.5, 2.0, 0.9
+TYPICAL_ROUGHNESS = 0.3  # The climb starts rougher than is expected, since from there the way down is easy to find.
+STEP = 0.35
+
+
+@dataclass(frozen=True)
+class Scales:
+    """A position holds log factors on `amplitude`, on `kernel`'s gamma and roughness, and on each column's two."""
+
+    kernel: Kernel
+    amplitude: float  # The prior variance of a weight.
+    sds: Array  # 0 for a scale that is fixed.
+
+    @classmethod
+    def about(cls, kernel: Kernel, Z: Matrix, tune_amplitude: bool, tune_kernel: bool) -> "Scales":
+        size = np.median(kernel(Z[:64], kernel.as_landmarks(Z[:64])).diagonal())
+        amplitude = TYPICAL_VARIANCE / (float(size) or 1.0)
+        columns = [COLUMN_SD] * np.size(kernel.gamma) * np.ndim(kernel.gamma)
+        of_kernel = np.array([GAMMA_SD, ROUGHNESS_SD * isinstance(kernel, LearnedKernel), *columns])
+        return cls(kernel, amplitude, np.r_[AMPLITUDE_SD * tune_amplitude, of_kernel * tune_kernel])
+
+    @property
+    def kernel_is_free(self) -> bool:
+        return bool(self.sds[GAMMA])
+
+    @property
+    def centres(self) -> Array:
+        return self.moved(np.zeros(len(self.sds)), ROUGHNESS, TYPICAL_ROUGHNESS)
+
+    def moved(self, position: Array, index: int, factor: float) -> Array:
+        return position + np.log(factor) * (np.arange(len(self.sds)) == index)
+
+    def amplitude_at(self, position: Array) -> float:
+        return self.amplitude * float(np.exp(position[AMPLITUDE]))
+
+    def kernel_at(self, position: Array) -> Kernel:
+        if not self.kernel_is_free:
+            return self.kernel
+        by_column = position[COLUMNS] if np.ndim(self.kernel.gamma) else 0.0
+        return self.kernel.scaled(np.exp(position[GAMMA] + by_column), np.exp(position[ROUGHNESS] + by_column))
+
+    def gradient(self, by_amplitude: float, by_kernel: Array) -> Array:
+        """In the position, from the gradient that `Kernel.gradient` gives."""
+        return np.r_[by_amplitude, by_kernel.sum(axis=1), by_kernel.sum(axis=0)][: len(self.sds)]
+
+    def log_prior(self, position: Array) -> float:
+        free = self.sds > 0
+        return -0.5 * float(np.sum(((position - self.centres)[free] / self.sds[free]) ** 2))
+
+    def climb(self, position: Array, gradient: Callable[[Array], Array], steps: int) -> Array:
+        """Adam's steps up the evidence plus the log prior. They shrink to 0, so the last ones settle."""
+        free, position = self.sds > 0, position.copy()
+        precision, mean, square = self.sds[free] ** -2, 0.0, 0.0
+        for step in range(1, steps + 1):
+            slope = gradient(position)[free] - precision * (position - self.centres)[free]
+            mean, square = 0.6 * mean + 0.4 * slope, 0.8 * square + 0.2 * slope**2
+            # Where the data say little, the prior's precision turns the step into a fraction of Newton's.
+            direction = mean / (1 - 0.6**step) / (np.sqrt(square / (1 - 0.8**step)) + 0.3 * precision)
+            position[free] += STEP * min(1, 2 * (steps + 1 - step) / steps) * direction
+        return position
