@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
-from bayes_svm.arrays import Array, even_normals
+from bayes_svm.arrays import Array, even_normals, row_blocks
 from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.linalg import covariance_root
+from bayes_svm.runtime.parallel import thread_map
 
 MOST_ROWS, ROUNDS = 20_000, 3
 KNOTS = np.array([-2.0, -1.4, -0.8, -0.25, 0.25, 0.8, 1.4, 2.0])  # In standardised scores.
-SOFTNESS = 0.2  # Of the bend at each knot.
+SOFTNESS = 0.25  # Of the bend at each knot.
 # The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.
 TYPICAL_SDS, TYPICAL_WEIGHT = np.array([0.1, 0.25]), np.array([1.0, 6.0])
 LEAST_SLOPE = 0.1
@@ -61,8 +61,11 @@ class Link:
         return replace(link, roots=link.roots[..., carried:], blind_share=blind_share).rising()
 
     def __call__(self, scores: Array) -> Array:
-        standard = self._standardised(scores)
-        return scores + self.scale * _combined(self.weights, standard, _bent(standard))
+        def of_block(block: slice) -> Array:
+            standard = self._standardised(scores[block])
+            return scores[block] + self.scale * _combined(self.weights, standard, _bent(standard))
+
+        return np.concatenate(thread_map(of_block, row_blocks(len(scores), 4 * self.weights.size)))
 
     def errors(self, scores: Array, errors: Array) -> Array:
         """The linked scores' errors, to first order, from the scores' errors of shape (SVMs, rows, draws)."""
@@ -130,13 +133,14 @@ def _combined(weights: Array, standard: Array, bent: Array) -> Array:
 
 
 def _bent(standard: Array) -> Array:
-    """Nearly 0 on the side of each knot that is nearer 0, and with slope 1 on the other."""
-    sides = np.sign(KNOTS)
-    return sides * SOFTNESS * np.logaddexp(0, sides * (standard[..., None] - KNOTS) / SOFTNESS)
+    """Nearly 0 on the side of each knot that is nearer 0, and with slope 1 on the other: a hyperbola."""
+    gaps = standard[..., None] - KNOTS
+    return (gaps + np.sign(KNOTS) * np.sqrt(gaps**2 + SOFTNESS**2)) / 2
 
 
 def _bent_slopes(standard: Array) -> Array:
-    return expit(np.sign(KNOTS) * (standard[..., None] - KNOTS) / SOFTNESS)
+    gaps = standard[..., None] - KNOTS
+    return (1 + np.sign(KNOTS) * gaps / np.sqrt(gaps**2 + SOFTNESS**2)) / 2
 
 
 def _features(standard: Array, k: int) -> Array:

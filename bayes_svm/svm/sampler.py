@@ -62,10 +62,14 @@ class HamiltonianChain:
     def __init__(self, whitened: Whitened, near: tuple[Array, ...], tune: int, rng: np.random.Generator):
         self.whitened, self.near, self.tune, self.rng = whitened, near, tune, rng
         self.turns, self.rejection_goal = FEW_PARAMETERS if len(whitened.mean) <= 100 else MANY_PARAMETERS
-        self.z = 1.3 * rng.standard_normal(len(whitened.mean))
-        self.log_density = compiled.log_density(self.z[None], *whitened.terms)[0]
-        # Each row that a path crosses adds an energy error in proportion to its kink.
-        roughness = np.sum(whitened.kinks**2 * np.exp(-0.5 * whitened.distances**2))
+        # Overdispersed, but not so far up a steep loss that every path from there is refused.
+        size = len(whitened.mean)
+        starts = np.geomspace(1.3, 1e-3, 32)[:, None] * rng.standard_normal(size)
+        values = compiled.log_density(starts, *whitened.terms)
+        first = np.argmax(values > values[-1] - size - 10)
+        self.z, self.log_density = starts[first], values[first]
+        # Each row that a path crosses adds an energy error that grows with its kink or bend.
+        roughness = np.sum((whitened.kinks**2 + np.abs(whitened.bends) ** 1.5 / 4) * np.exp(-0.5 * whitened.distances**2))
         self.steps = float(np.clip(0.9 * roughness ** (1 / 3), 1, MOST_STEPS))
 
     @property

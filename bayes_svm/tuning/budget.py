@@ -9,8 +9,8 @@ EXACT_ROWS, EXACT_LINEAR = 300, 2048
 FIRST_BASIS, LARGEST_BASIS = 128, 1024
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
 LARGEST_FIT_FLOPS = 1.5e12
-# The share of the left-out loss that doubling the basis must save, if sampling it is cheap, and if it is costly.
-LEAST_GAINS, COSTLY_FLOATS = (0.003, 0.006), 2e6
+# What each doubling of the basis must save, since it slows sampling severalfold: in all, and as a share of the loss.
+LEAST_GAIN, LEAST_SHARE = 2.0, 0.006
 
 
 class Stage(NamedTuple):
@@ -65,9 +65,9 @@ class Budget:
         """The rows on which the sizes are compared."""
         return min(self.rows, 20_000)
 
-    def least_gain(self, size: int, larger: int) -> float:
-        by_doubling = np.interp(self.rows * larger * self.svms, (0, COSTLY_FLOATS), LEAST_GAINS)
-        return float(by_doubling * np.log2(larger / size))
+    def price(self, size: int, larger: int, loss: float) -> float:
+        """How much of the total left-out log `loss` a larger basis must save."""
+        return float(np.log2(max(larger / size, 2))) * max(LEAST_GAIN, LEAST_SHARE * loss)
 
     def looks_past(self, size: int) -> bool:
         """Whether to try the next size though this one did not pay. With many rows, gains can come late."""

@@ -119,8 +119,7 @@ class Search:
             else:
                 near = self._try(self._on_landmarks(rows, rows.Z, position), position, near)
             best = best or near
-            price = self.budget.least_gain(best.expansion.size, size) * best.avoidable_loss
-            if best.loss - near.loss > max(price, CLEAR_GAIN):
+            if best.loss - near.loss > self.budget.price(best.expansion.size, size, best.avoidable_loss):
                 best = near
             if near.truncation_error < CLEAR_GAIN or (best is not near and not self.budget.looks_past(size)):
                 break
