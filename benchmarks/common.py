@@ -44,10 +44,9 @@ class Options:
         table = table.drop(columns=dropped).sample(frac=1, random_state=self.seed)
         return table, np.unique(table.pop(target), return_inverse=True)[1]
 
-    def folds(self, name):
+    def folds(self, name, rows=None):
         """Five stratified folds. Of a set with over 3,000 rows, or in quick mode, only the first is run."""
-        X, y = self.uci(name)
-        X, y = (X[:LETTER_ROWS], y[:LETTER_ROWS]) if name == "letter" else (X, y)
+        X, y = (part[: rows or (LETTER_ROWS if name == "letter" else None)] for part in self.uci(name))
         splits = list(StratifiedKFold(5).split(X, y))[: 1 if self.quick or len(y) > 3000 else 5]
         return [(X[train], y[train], X[test], y[test]) for train, test in splits]
 

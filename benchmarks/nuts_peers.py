@@ -19,8 +19,8 @@ def nutpie_compiled(model, adaptation="low_rank"):
     return idata.posterior, seconds
 
 
-def numpyro_dense(model, C=1.0, temperature=1.0):
-    """The hinge model, in JAX's fast single precision. Compilation is left out."""
+def numpyro_dense(model, C=1.0, temperature=1.0, power=1):
+    """The SVM, in JAX's fast single precision. Compilation is left out."""
     import numpyro
 
     numpyro.set_host_device_count(CHAINS)
@@ -32,7 +32,7 @@ def numpyro_dense(model, C=1.0, temperature=1.0):
     signed = jnp.asarray(np.column_stack([X, np.ones(len(y))]) * y[:, None])
     precision = jnp.ones(signed.shape[1]).at[-1].set(20.0**-2) / temperature
     weight = jnp.asarray(weight * C / temperature)
-    start, step = hmc(lambda theta: precision @ theta**2 / 2 + weight @ jnp.maximum(1 - signed @ theta, 0))
+    start, step = hmc(lambda theta: precision @ theta**2 / 2 + weight @ jnp.maximum(1 - signed @ theta, 0) ** power)
 
     def chain(key):
         state = start(0.1 * jax.random.normal(key, precision.shape), 1000, dense_mass=True, rng_key=key)

@@ -18,13 +18,12 @@ from benchmarks.common import (
     geometric_mean,
     held_out,
     linear_rows,
-    numeric,
     table,
     timed,
 )
 from benchmarks.peers import catboost, tuned_svc
 
-TABLE_ROWS = 12_000
+SMALL_ROWS, TABLE_ROWS = 1200, 12_000
 GP_ROWS = 650  # Its time grows with the cube of the rows.
 
 
@@ -89,11 +88,17 @@ def _compare(sets):
 
 
 def quality(options):
-    return _compare((name, options.folds(name)) for name in options.sets(BINARY + MULTICLASS))
+    return _compare((name, options.folds(name, SMALL_ROWS)) for name in options.sets(BINARY + MULTICLASS))
+
+
+def quality_large(options):
+    return _compare(
+        (name, options.folds(name)) for name in options.sets(["banana", "ring", "magic", "segment", "letter"])
+    )
 
 
 def quality_elsewhere(options):
-    """Sets that played no part in designing the search."""
+    """scikit-learn's own sets, and two made-up ones."""
     sets = {
         "iris": load_iris(return_X_y=True),
         "wine": load_wine(return_X_y=True),
@@ -110,15 +115,15 @@ def quality_elsewhere(options):
 
 
 def real_tables(options):
-    """CatBoost reads each frame as it is. Ours gets it as numbers."""
+    """Both sides get each frame as it is, except that CatBoost needs a word in place of an empty category."""
 
     def measure(name):
-        frame, y = (part[:TABLE_ROWS] for part in options.frame(name))
-        test_rows = int(0.3 * len(y))
-        frame = frame.fillna(dict.fromkeys(frame.select_dtypes(exclude="number"), "empty"))
-        encoded = [held_out(numeric(frame, len(y) - test_rows), y, test_rows)]
-        ours = {method: _measure(METHODS[method], encoded) for method in ("Exact", "EP")}
-        return ours | {"CatBoost": _measure(catboost, [held_out(frame, y, test_rows)])}
+        frame, y = (part[:TABLE_ROWS] for part in (options.uci(name) if name == "spambase" else options.frame(name)))
+        test_rows, filled = int(0.3 * len(y)), frame
+        if name != "spambase":
+            filled = frame.fillna(dict.fromkeys(frame.select_dtypes(exclude="number"), "empty"))
+        ours = {method: _measure(METHODS[method], [held_out(frame, y, test_rows)]) for method in ("Exact", "EP")}
+        return ours | {"CatBoost": _measure(catboost, [held_out(filled, y, test_rows)])}
 
     _warm_up()
-    return _tables({name: measure(name) for name in options.sets(TABLES)})
+    return _tables({name: measure(name) for name in options.sets([*TABLES, "spambase"])})

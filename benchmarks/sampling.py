@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 
 from bayes_svm import BayesianPlatt, BayesianRegression, BayesianSVC, Relabel, datasets, models, sample
 from benchmarks import nuts_peers
-from benchmarks.common import geometric_mean, linear_rows, numeric, table, timed
+from benchmarks.common import geometric_mean, linear_rows, table, timed
 from benchmarks.nuts_peers import CHAINS, DRAWS
 
 RUN = {"draws": DRAWS, "chains": CHAINS, "random_state": 0, "progress": False}
@@ -79,7 +79,7 @@ def default_posteriors(options):
         model = svc.to_pymc()
         idata, seconds = timed(sample, model, **RUN, repeat_for=0.5)
         ours = least_ess(idata.posterior, "wb") / seconds
-        numpyro = partial(nuts_peers.numpyro_dense, C=svc.C_, temperature=svc.temperature_)
+        numpyro = partial(nuts_peers.numpyro_dense, C=svc.C_, temperature=svc.temperature_, power=2)
         diagonal = partial(nuts_peers.nutpie_compiled, adaptation="diag")
         peers = {"nutpie, low rank": nuts_peers.nutpie_compiled, "nutpie, diagonal": diagonal, "NumPyro": numpyro}
         rates = {peer: _rate(run, model, "wb") for peer, run in peers.items()}
@@ -91,7 +91,7 @@ def default_posteriors(options):
             yield name, *(part[:DEFAULT_FIT_ROWS] for part in options.uci(name))
         for name in options.sets(["titanic", "telco_churn", "home_equity"]):
             frame, y = (part[:DEFAULT_FIT_ROWS] for part in options.frame(name))
-            yield name, numeric(frame, len(y)), y
+            yield name, frame, y
 
     frame, text = table(row(*data) for data in sets())
     return f"{text}\n\nGeometric mean: {geometric_mean(frame['× best NUTS']):.0f} times the best NUTS."

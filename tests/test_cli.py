@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -55,7 +56,7 @@ def predictions(run, data="data.csv"):
 
 
 def test_fit_then_predict_matches_columns_by_name(table, run):
-    assert "w[town=Zürich]" in run(FIT + " --noise flip").out
+    assert re.search(r"w\[town=(Zürich|Tromsø)\]", run(FIT + " --noise flip").out)
     table[["town", "mass", "dose"]].rename(columns=str.upper).assign(extra=1).to_csv("new.csv", index=False)
     result = predictions(run, "new.csv")
     assert list(result) == ["class", "p_ill", "low_ill", "high_ill", "p_well", "low_well", "high_well"]

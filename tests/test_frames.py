@@ -28,7 +28,7 @@ def customers(rng, rows=400):
             "income": np.where(rng.random(rows) < 0.3, np.nan, rng.lognormal(size=rows)),
         }
     )
-    signs = [frame["plan"] == "plus", frame["member"], frame["joined"].dt.dayofweek > 4, frame["income"].isna()]
+    signs = [frame["plan"] == "plus", frame["member"], frame["joined"].dt.day_of_week > 4, frame["income"].isna()]
     logits = 2.5 * np.sum(signs, axis=0) - 3.6
     return frame, logits, rng.random(rows) < expit(logits)
 
@@ -112,6 +112,14 @@ def test_every_id_and_free_text_is_named_at_once(rng, estimator):
         estimator.fit(frame, y)
 
 
+def test_a_linear_models_weights_are_differences_from_the_commonest_category(rng):
+    frame = pd.DataFrame({"plan": rng.choice(["basic", "plus", "pro"], 500, p=[0.2, 0.5, 0.3])})
+    y = frame["plan"].map({"basic": 1.0, "plus": 3.0, "pro": 7.0}) + rng.standard_normal(500)
+    weights = BayesianRegression(random_state=rng).fit(frame, y).summary().loc[["beta[plan=basic]", "beta[plan=pro]"]]
+    assert (abs(weights["mean"] - [-2, 4]) < 4 * weights["sd"]).all()
+    assert weights["sd"].max() < 0.2
+
+
 def test_a_cell_that_is_first_empty_at_prediction(rng, caplog):
     frame, _, y = customers(rng, 100)
     frame = frame.fillna(1.0)
@@ -136,4 +144,4 @@ def test_results_carry_the_users_names(rng, tmp_path, name):
     frame, logits, y = customers(rng, 200)
     model = ESTIMATORS[name]().fit(frame, logits + rng.normal(size=200) if name == "regression" else y)
     report(model, tmp_path / "report.html", frame, logits if name == "regression" else y)
-    assert ("plan " if name == "learned" else "plan=plus") in (tmp_path / "report.html").read_text()
+    assert ("plan " if name == "learned" else "plan=p") in (tmp_path / "report.html").read_text()

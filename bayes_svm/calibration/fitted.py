@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     import pymc as pm
 
 SLOPES, OFFSETS = 16, 6
-WIDEST_SD = 2.5  # Of a logit. More would pile the draws at 0 and 1, and leave an unlikely class a narrow interval at 0.
+# Of a logit. To keep the mean under more would pile the draws at 0, and give a narrow interval where least is known.
+MOST_OFFSET_VARIANCE = 6.0
 
 
 def sigmoid_model(density: SigmoidDensity, noise: Noise | None) -> "pm.Model":
@@ -153,8 +154,7 @@ class Calibration:
         if self.stretches:
             logits *= _mackays_stretch(np.take_along_axis(variances, leaders, 0).sum(axis=0))[:, None]
         else:
-            errors *= WIDEST_SD / np.maximum(np.sqrt(variances[-len(errors) :, :, None]), WIDEST_SD)
-            variances = np.minimum(variances, WIDEST_SD**2)
+            variances = np.minimum(variances, MOST_OFFSET_VARIANCE)
             variances += np.take_along_axis(variances, leaders[1:], 0)
             logits -= _mean_keeping_shift(means.max(axis=0) - means, variances)[..., None]
         logits[-len(errors) :] += errors

@@ -47,8 +47,7 @@ class Link:
         scores, svms, theta = density.given_scores, density.sigmoid.n_offsets, None
         link = replace(cls.identity(svms), centre=density.sigmoid.centre, scale=density.sigmoid.scale)
         kinds = np.repeat(np.eye(3, 2, -1), [1, svms, len(KNOTS)], axis=0)  # Each weight is an offset, mixing or bend.
-        # Label noise flattens the tails just as bends can, and the two could not be told apart.
-        variances = typical = TYPICAL_SDS**2 * [1, 1e-6 if density.sigmoid.channel else 1]
+        variances = typical = TYPICAL_SDS**2
         for _ in range(ROUNDS):
             theta = locate(density.with_scores(link(scores)), theta)[1]
             precision = kinds @ (1 / variances) + 1e-3

@@ -10,6 +10,7 @@ from typing import Any, cast
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayes_svm.arrays import Array, Table
 from bayes_svm.data import cells as text
@@ -85,15 +86,18 @@ class TextColumn:
     """One 0/1 column for each category, among which empty is one.
 
     `marks_unseen` adds a column for any other. It is 0 in training, so it keeps its prior and widens intervals.
+    A `baseline` gets no column, so that a linear model's weights are differences from it.
     """
 
     name: str
     levels: list[str]
     marks_unseen: bool = False
+    baseline: str | None = None
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels] + [f"{self.name} is unseen"] * self.marks_unseen
+        names = [f"{self.name}={level}" for level in self.levels if level != self.baseline]
+        return names + [f"{self.name} is unseen"] * self.marks_unseen
 
     def encode(self, cells: pd.Series) -> list[Array]:
         cells = text.as_text(cells)
@@ -103,7 +107,8 @@ class TextColumn:
             log.warning(
                 "Column %r: %d unseen value(s), such as %s.", self.name, unseen.sum(), text.where(cells, unseen)
             )
-        return [places == place for place in range(len(self.levels))] + [unseen] * self.marks_unseen
+        marks = [places == place for place, level in enumerate(self.levels) if level != self.baseline]
+        return marks + [unseen] * self.marks_unseen
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -115,8 +120,11 @@ class Encoder:
     columns: Sequence[NumberColumn | TextColumn]
 
     @classmethod
-    def fit(cls, X: Table) -> "Encoder | None":
-        """None unless X is a frame that has names or needs encoding. Every column that cannot be used is named."""
+    def fit(cls, X: Table, baselines: bool = False) -> "Encoder | None":
+        """None unless X is a frame that has names or needs encoding. Every column that cannot be used is named.
+
+        With `baselines`, each column's commonest category is the one that the others are measured from.
+        """
         if (table := as_frame(X)) is None or (_is_plain(table) and not all(isinstance(x, str) for x in table.columns)):
             return None
         if table.empty:
@@ -126,7 +134,7 @@ class Encoder:
         columns, faults = [], []
         for name, cells in table.items():
             try:
-                columns.append(_fit_column(str(name), cells))
+                columns.append(_fit_column(str(name), cells, baselines))
             except ValueError as error:
                 faults.append(str(error))
         if faults:
@@ -148,8 +156,12 @@ class Encoder:
     def transform(self, X: Table) -> Table:
         """A frame's columns are found by name. An array's are in the order of the fit."""
         if (table := as_frame(X)) is None:
-            if self.names == self.given_names or np.shape(cast(Any, X))[1:] != (len(self.columns),):
+            if self.names == self.given_names or sparse.issparse(X):
                 return X
+            if (shape := np.shape(cast(Any, X)))[1:] != (len(self.columns),):
+                if shape[1:] == (len(self.names),):  # It is encoded already.
+                    return X
+                raise ValueError(f"X has shape {shape}, but should be a table of {', '.join(self.given_names[:30])}.")
             table = pd.DataFrame(np.asarray(X, dtype=object), columns=self.given_names)
         if self.names == self.given_names == table.columns.tolist() and _is_plain(table):
             return table
@@ -185,7 +197,7 @@ def _kind(cells: pd.Series) -> str:
     return pd.api.types.infer_dtype(cells, skipna=True)
 
 
-def _fit_column(name: str, cells: pd.Series) -> NumberColumn | TextColumn:
+def _fit_column(name: str, cells: pd.Series, baselines: bool) -> NumberColumn | TextColumn:
     kind = _kind(cells)
     if kind not in NUMBER_KINDS | DATE_KINDS:
         cells = text.as_text(cells)
@@ -194,7 +206,10 @@ def _fit_column(name: str, cells: pd.Series) -> NumberColumn | TextColumn:
         if shares.get("date", 0) >= 0.5:
             kind = "date"
         elif shares.get("number", 0) < (1 if filled.nunique() <= FEW_CATEGORIES else 0.5):
-            return _fit_categories(name, cells, len(filled), declared=kind == "categorical")
+            levels = _checked_levels(name, cells, len(filled), declared=kind == "categorical")
+            commonest = text.category_key(cells.mode()[0])
+            baseline = next(level for level in levels if text.category_key(level) == commonest)
+            return TextColumn(name, levels, marks_unseen=True, baseline=baseline if baselines else None)
     if kind in DATE_KINDS:
         days = DateColumn.read(cells)
         return replace(DateColumn(name, *_fill_and_flag(days)), cycles=_cycles_in(days[~np.isnan(days)]))
@@ -206,14 +221,14 @@ def _fit_column(name: str, cells: pd.Series) -> NumberColumn | TextColumn:
     return NumberColumn(name, *_fill_and_flag(values))
 
 
-def _fit_categories(name: str, cells: pd.Series, filled: int, declared: bool) -> TextColumn:
+def _checked_levels(name: str, cells: pd.Series, filled: int, declared: bool) -> list[str]:
     levels = text.levels(cells)
     if len(levels) > max(filled / 2, FEW_CATEGORIES) and not declared:
         raise ValueError(f"Column {name!r} has {len(levels)} different texts, like an ID or free text.")
     if len(levels) > MOST_CATEGORIES:
         raise ValueError(f"Column {name!r} has {len(levels)} categories, and the limit is {MOST_CATEGORIES}.")
     log.info("Column %r: %d categories.", name, len(levels))
-    return TextColumn(name, levels, marks_unseen=True)
+    return levels
 
 
 def _fill_and_flag(values: Array) -> tuple[float, bool]:

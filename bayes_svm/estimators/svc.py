@@ -126,7 +126,8 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         plan = self._begin_fit("mh", "nuts", "ep")
         self._check_parameters()
         with running(self.n_jobs, self.progress):
-            encoder = Encoder.fit(X) if self.feature_map is None and self._form != "precomputed" else None
+            reads_columns = self.feature_map is None and self._form != "precomputed"
+            encoder = Encoder.fit(X, baselines=self._form == "linear") if reads_columns else None
             encoded, feature_map = encoder.transform(X) if encoder else X, fit_map(self.feature_map, X)
             features, names = mapped_rows_and_names(feature_map, encoded)
             reader = ColumnReader(feature_map).fit(encoded)

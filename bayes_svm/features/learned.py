@@ -11,7 +11,8 @@ from bayes_svm.features.kernels import Kernel
 
 KNOTS, KNOT_ROWS = 65, 20_000
 MEAN_ROUGH_DISTANCE = 8 / 15  # Of √|u − u′| for even ranks.
-FARTHEST = 30.0  # In ranges of a column. By then nothing is known.
+REACH = 0.5  # This far beyond a column's range, as a share of it, the prior's variance has doubled.
+FARTHEST = 100.0  # In such reaches. By then nothing is known.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ class LearnedKernel(Kernel):
     def diagonal(self, X: Matrix) -> Array:
         """Beyond the range of the training rows the function may bend, and no data limits how far."""
         low, high = self.knots[:, 0], self.knots[:, -1]
-        beyond = np.maximum(dense(X) - high, low - dense(X)) / np.where(high > low, high - low, np.inf)
+        beyond = np.maximum(dense(X) - high, low - dense(X)) / np.where(high > low, REACH * (high - low), np.inf)
         squares = np.square(np.clip(beyond, 0, FARTHEST, out=beyond), out=beyond)
         return 1 + np.einsum("ij,ij->i", squares, squares)
 

@@ -36,7 +36,11 @@ def pull_in_strays(X: Array) -> list[Stray]:
     trimmed = max(len(head) // 100, 1)
     low, high, strays = head[trimmed], head[-1 - trimmed], []
     reach = np.maximum(FENCE * (high - low), np.sqrt(len(X)) / 2 * head.clip(low, high).std(axis=0))
-    for j in np.flatnonzero((high > low) & (np.maximum(X.max(axis=0) - high, low - X.min(axis=0)) > reach)):
+    # A column that is mostly 0, such as a word's count, is nothing but tail. One of two values is not.
+    mostly_one_value = (head[len(head) // 2] == low) & ((low < head) & (head < high)).any(axis=0)
+    for j in np.flatnonzero(
+        (high > low) & ~mostly_one_value & (np.maximum(X.max(axis=0) - high, low - X.min(axis=0)) > reach)
+    ):
         limits = X[:, j].clip(low[j], high[j])
         beyond = np.abs(X[:, j] - limits)
         for row in np.flatnonzero(beyond > max(reach[j], GAP * beyond[beyond <= reach[j]].max())):

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from bayes_svm.arrays import Array, dense
 from bayes_svm.data.training import TrainingRows
-from bayes_svm.features.basis import Basis, expand, linear_basis
+from bayes_svm.features.basis import Basis, expand, linear_basis, padded_alike
 from bayes_svm.features.design import DenseDesign
+from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.svm.problem import Hyperparameters, Problem
 
@@ -49,10 +50,20 @@ class Expansion:
         """The same bases on more of the rows."""
         return self if len(rows) == len(self.rows) else Expansion(rows, self.bases)
 
+    def with_kernel(self, kernel: Kernel) -> "Expansion":
+        """On the same landmarks."""
+        distinct = self.bases[:1] if self._shares_basis else self.bases
+        bases = padded_alike([Basis.on(kernel, basis.landmarks) for basis in distinct if basis])
+        return Expansion(self.rows, bases * (len(self.bases) // len(bases)))
+
+    @property
+    def _shares_basis(self) -> bool:
+        return all(basis is self.bases[0] for basis in self.bases)
+
     def problem(self, k: int, hyperparameters: Hyperparameters) -> tuple[Problem, Array]:
         """SVM k's posterior, and the prior variance at each row that its basis leaves out."""
         design, residual = self.shared or expand(self.bases[k], self.rows.Z)
-        if all(basis is self.bases[0] for basis in self.bases):
+        if self._shares_basis:
             self.shared = design, residual
         problem = Problem.build(DenseDesign(design), *self._signs_and_weights(k), hyperparameters)
         return problem, hyperparameters.temperature * residual

@@ -69,7 +69,9 @@ class HamiltonianChain:
         first = np.argmax(values > values[-1] - size - 10)
         self.z, self.log_density = starts[first], values[first]
         # Each row that a path crosses adds an energy error that grows with its kink or bend.
-        roughness = np.sum((whitened.kinks**2 + np.abs(whitened.bends) ** 1.5 / 4) * np.exp(-0.5 * whitened.distances**2))
+        roughness = np.sum(
+            (whitened.kinks**2 + np.abs(whitened.bends) ** 1.5 / 4) * np.exp(-0.5 * whitened.distances**2)
+        )
         self.steps = float(np.clip(0.9 * roughness ** (1 / 3), 1, MOST_STEPS))
 
     @property

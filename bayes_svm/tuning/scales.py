@@ -39,10 +39,11 @@ class Scales:
 
     @property
     def centres(self) -> Array:
-        return self.moved(np.zeros(len(self.sds)), ROUGHNESS, TYPICAL_ROUGHNESS)
+        return self.moved(np.zeros(len(self.sds)), {ROUGHNESS: TYPICAL_ROUGHNESS})
 
-    def moved(self, position: Array, index: int, factor: float) -> Array:
-        return position + np.log(factor) * (np.arange(len(self.sds)) == index)
+    def moved(self, position: Array, factors: dict[int, float]) -> Array:
+        """With some scales multiplied, if they are free."""
+        return position + np.log([factors.get(index, 1.0) for index in range(len(position))]) * (self.sds > 0)
 
     def amplitude_at(self, position: Array) -> float:
         return self.amplitude * float(np.exp(position[AMPLITUDE]))

@@ -1,4 +1,4 @@
-"""Learning the prior's scales by the evidence. Left-out rows then size the basis, check C and set the temperature."""
+"""Learning the prior's scales by the evidence. Left-out rows check them, size the basis and set the temperature."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,16 +13,19 @@ from bayes_svm.models.noise import Noise
 from bayes_svm.runtime.scope import report
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.expansion import Expansion
-from bayes_svm.svm.losses import Loss, Sites
+from bayes_svm.svm.losses import Loss, Sites, SquaredHinge
 from bayes_svm.svm.problem import Hyperparameters, Prior
 from bayes_svm.svm.temperature import understatement
 from bayes_svm.tuning.budget import Budget, Stage
 from bayes_svm.tuning.evidence import Evidence
-from bayes_svm.tuning.scales import AMPLITUDE, GAMMA, Scales
+from bayes_svm.tuning.scales import AMPLITUDE, GAMMA, ROUGHNESS, Scales
 from bayes_svm.tuning.trial import Trial
 
 GAMMA_STARTS = (1, 8, 64)  # Fine structure gives a smooth kernel no slope to climb.
-C_FACTOR, C_STEPS = 3, 2
+# The evidence fits f to the labels, though only its image under the sigmoid need fit them: a smoother f often does.
+SMOOTHING = [{AMPLITUDE: 2, GAMMA: 1 / 4, ROUGHNESS: 1 / 8}]
+C_MOVES = [{AMPLITUDE: 3.0}, {AMPLITUDE: 1 / 3}]  # The evidence saw a smaller basis than the final one.
+WALK_STEPS = 3
 CLEAR_GAIN = 1.0  # In total left-out log loss.
 ROUGH = 0.15  # EP's tolerance while searching.
 
@@ -51,8 +54,10 @@ class Search:
                 self.group_effect = max(self.group_effect * understatement(near.fits), 1)
         if not self.budget.exact_linear:
             near = self._grow_basis(position, near)
+        if near and self.scales.kernel_is_free:
+            position, near = self._walk(position, near, SMOOTHING, gain=0)
         if near and self.C is None:
-            position, near = self._check_C(position, near)
+            position, near = self._walk(position, near, C_MOVES, CLEAR_GAIN)
         expansion = near.expansion.with_rows(self.rows) if near and not self.budget.exact_linear else None
         expansion = expansion or Expansion.linear(self.rows)
         self.rows = expansion.rows
@@ -86,9 +91,11 @@ class Search:
         fixed = None if scales.kernel_is_free else self._on_landmarks(rows, landmarks, position)
 
         def evidence(at: Array) -> Evidence:
+            # The hinge's best f is a step, which would teach the kernel nothing of the probabilities.
+            hyperparameters = replace(self._hyperparameters(at), loss=SquaredHinge())
             if fixed:
-                return Evidence.of(fixed, self._hyperparameters(at), sites)
-            return Evidence.of_kernel(rows, Basis.on(scales.kernel_at(at), landmarks), self._hyperparameters(at), sites)
+                return Evidence.of(fixed, hyperparameters, sites)
+            return Evidence.of_kernel(rows, Basis.on(scales.kernel_at(at), landmarks), hyperparameters, sites)
 
         def gradient(at: Array) -> Array:
             """EP takes one sweep for each of the optimiser's steps, so the two settle together."""
@@ -99,7 +106,7 @@ class Search:
             return scales.gradient(here.amplitude_gradient(), here.kernel_gradient())
 
         if near is None and not fixed:
-            starts = [scales.moved(position, GAMMA, factor) for factor in GAMMA_STARTS]
+            starts = [scales.moved(position, {GAMMA: factor}) for factor in GAMMA_STARTS]
             position = max(starts, key=lambda start: evidence(start).value + scales.log_prior(start))
         report("Tuning", expected=stage.steps)
         position = scales.climb(position, gradient, stage.steps)
@@ -125,13 +132,17 @@ class Search:
                 break
         return best or near
 
-    def _check_C(self, position: Array, start: Trial) -> tuple[Array, Trial]:
-        """The evidence trusts the model and saw a smaller basis, so C moves on while left-out rows clearly gain."""
+    def _walk(
+        self, position: Array, start: Trial, moves: Sequence[dict[int, float]], gain: float
+    ) -> tuple[Array, Trial]:
+        """Repeat the first of the `moves` that lowers the left-out loss by `gain`, while it does."""
         best = start
-        for factor in (C_FACTOR, 1 / C_FACTOR):
-            for _ in range(C_STEPS if best is start else 0):
-                moved = self.scales.moved(position, AMPLITUDE, factor)
-                if best.loss - (trial := self._try(best.expansion, moved, best)).loss < CLEAR_GAIN:
+        for move in moves:
+            for _ in range(WALK_STEPS if best is start else 0):
+                moved, expansion = self.scales.moved(position, move), best.expansion
+                if GAMMA in move:
+                    expansion = expansion.with_kernel(self.scales.kernel_at(moved))
+                if best.loss - (trial := self._try(expansion, moved, best)).loss < gain:
                     break
                 position, best = moved, trial
         return position, best
