@@ -45,7 +45,7 @@ def sample(
 
     For "mh", `proposal` is "hamiltonian", "random_walk", or a function of (position, rng) that returns
     (candidate, log q(position | candidate) − log q(candidate | position)) on the unconstrained vector. Left
-    as None, an unmodified `models.svm` gets the compiled hinge sampler, and any other model the Hamiltonian
+    as None, an unmodified `models.svm` gets the compiled SVM sampler, and any other model the Hamiltonian
     proposal if it has a gradient. For "nuts", `nuts_sampler` is "nutpie" or "pymc".
 
     A run that has not converged warns, and says so in `idata.posterior.attrs`: "convergence" is a value,

@@ -224,7 +224,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         if self._form == "precomputed":
             kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map.first_given)
             rows, columns = replace(rows, Z=Z), 1
-        used = kernel or first_kernel(self._form, self.gamma, self.degree, self.coef0, rows.Z, rows.weights)
+        used = kernel or first_kernel(self._form, self.gamma, self.degree, self.coef0, rows, self._standardizes)
         scales = Scales.about(
             used, rows.Z, self.C is None, self.gamma is None and self._form in ("auto", "rbf", "poly")
         )
