@@ -10,20 +10,26 @@ from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 
 from bayes_svm import BayesianSVC
-from bayes_svm.features.strays import StrayCellWarning
+from bayes_svm.features.strays import StrayCellWarning, pull_in_strays
 from tests.helpers import logistic_rows
 
 
 def test_columns_that_do_not_decide_the_class_still_count(rng):
     """As on the Titanic, one column sets the likelier class, and the others only how likely it is."""
-    X = pd.DataFrame({"sex": rng.random(4900) < 0.4, "class": rng.integers(1, 4, 4900), "age": rng.normal(size=4900)})
-    y = rng.random(4900) < expit(3.5 * X["sex"] - 0.8 * X["class"] - 0.45 * X["age"] - 0.2)
-    svc, logistic = (
-        model.fit(X[:900], y[:900]) for model in (BayesianSVC("linear", random_state=rng), LogisticRegression())
-    )
-    weights = svc.summary().loc[["w[class]", "w[age]"]]
-    assert (weights["mean"] < -2.5 * weights["sd"]).all()
-    assert log_loss(y[900:], svc.predict_proba(X[900:])) < 1.015 * log_loss(y[900:], logistic.predict_proba(X[900:]))
+
+    def excess_loss():
+        X = pd.DataFrame(
+            {"sex": rng.random(4900) < 0.4, "class": rng.integers(1, 4, 4900), "age": rng.normal(size=4900)}
+        )
+        y = rng.random(4900) < expit(3.5 * X["sex"] - 0.8 * X["class"] - 0.6 * X["age"] - 0.2)
+        svc = BayesianSVC("linear", random_state=rng).fit(X[:900], y[:900])
+        weights = svc.summary().loc[["w[class]", "w[age]"]]
+        assert (weights["mean"] < -2.5 * weights["sd"]).all()
+        logistic = LogisticRegression().fit(X[:900], y[:900])
+        return log_loss(y[900:], svc.predict_proba(X[900:])) / log_loss(y[900:], logistic.predict_proba(X[900:])) - 1
+
+    excesses = [excess_loss() for _ in range(12)]
+    assert np.mean(excesses) + 2 * np.std(excesses, ddof=1) / np.sqrt(12) < 0.01
 
 
 def test_rows_beyond_the_range_of_the_data_get_wide_intervals(rng):
@@ -70,6 +76,15 @@ def test_a_mistyped_cell_is_named_and_does_no_harm(rng, label):
         spoilt = BayesianSVC("linear", inference="ep").fit(frame, y)
     assert spoilt.map_["w"][0] == pytest.approx(clean.map_["w"][0], rel=0.12)
     assert frame.loc[117, "dose"] == 1000
+
+
+def test_strays_are_told_from_long_tails(rng):
+    counts, normal = rng.poisson(0.6, 200), rng.standard_normal(200)
+    X = np.column_stack([counts, normal, rng.lognormal(0, 1.5, (200, 100))])
+    X[3, 0], X[5:8, 1] = 1000, -1000
+    strays = [(stray.row, stray.column) for stray in pull_in_strays(X)]
+    assert strays[:4] == [(3, 0), (5, 1), (6, 1), (7, 1)]
+    assert len(strays) < 4 + 6
 
 
 @pytest.mark.parametrize("kernel", ["linear", "auto"])

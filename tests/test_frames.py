@@ -120,6 +120,24 @@ def test_a_linear_models_weights_are_differences_from_the_commonest_category(rng
     assert weights["sd"].max() < 0.2
 
 
+def test_without_an_intercept_every_category_has_a_weight(rng):
+    frame = pd.DataFrame({"plan": rng.choice(["basic", "plus", "pro"], 300)})
+    means = frame["plan"].map({"basic": 10.0, "plus": 20.0, "pro": 30.0})
+    model = BayesianRegression(fit_intercept=False, random_state=rng).fit(frame, means + rng.standard_normal(300))
+    np.testing.assert_allclose(model.predict(frame), means, atol=0.5)
+
+
+def test_rows_in_another_form_are_read_alike():
+    frame = pd.DataFrame({"seen": pd.date_range("2024-01-01", periods=4, unit="ns")})
+    for other in (frame.to_numpy(), pd.DataFrame(frame.to_numpy())):
+        pd.testing.assert_frame_equal(Encoder.fit(frame).transform(other), Encoder.fit(frame).transform(frame))
+    empty, spelt = (pd.DataFrame({"town": ["a", "b", missing]}) for missing in (None, "NA"))
+    for encoder in map(Encoder.fit, (empty, spelt)):
+        pd.testing.assert_frame_equal(encoder.transform(empty), encoder.transform(spelt))
+    with pytest.raises(ValueError, match="should hold dates"):
+        Encoder.fit(pd.DataFrame({"seen": ["03/04/2024", "04/04/2024"] * 9}))
+
+
 def test_a_cell_that_is_first_empty_at_prediction(rng, caplog):
     frame, _, y = customers(rng, 100)
     frame = frame.fillna(1.0)

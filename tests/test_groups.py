@@ -1,6 +1,7 @@
 """Rows that are not independent: groups, near copies and large weights."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.datasets import load_digits, load_iris, make_blobs
@@ -81,7 +82,9 @@ def test_ordinary_data_has_no_copies(rng):
     lattice = rng.integers(12, size=(300, 2)).astype(float)
     clusters = rng.poisson(rng.exponential(0.7, 900))  # Rows that recur by chance recur in new data too.
     centres, labels = (np.repeat(part, clusters, axis=0) for part in logistic_rows(rng, 900, 8))
+    level = rng.integers(20, size=300)
     sets = [
+        (np.column_stack([np.eye(20)[level], rng.standard_normal(300)]), level % 2),
         *(logistic_rows(rng, 500, columns) for columns in (1, 2, 30)),
         (lattice, (lattice.sum(axis=1) > 11) * 1),
         make_blobs(60, 4, centers=3, cluster_std=0.1, random_state=rng.integers(99)),
@@ -90,6 +93,13 @@ def test_ordinary_data_has_no_copies(rng):
         (centres + rng.normal(0, 0.05, centres.shape), labels),
     ]
     assert [copies_in(scale(X), y) for X, y in sets] == [None] * len(sets)
+
+
+def test_a_column_that_names_the_group_cannot_predict_a_new_one(rng):
+    site = rng.integers(20, size=300)
+    frame = pd.DataFrame({"site": pd.Categorical(site), "dose": rng.standard_normal(300)})
+    svc = BayesianSVC(inference="ep").fit(frame, site % 2, groups=list(zip(site // 5, site % 5, strict=True)))
+    assert -svc.loo().elpd / 300 > 0.6
 
 
 @pytest.mark.parametrize("weight", [20, 2000])

@@ -12,10 +12,14 @@ from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import Basis
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.learned import LearnedKernel
+from bayes_svm.svm.ep import approximate, given_sites
+from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.losses import SquaredHinge
 from bayes_svm.svm.problem import Hyperparameters, Prior
+from bayes_svm.svm.scores import loo_scores, shrinkage
 from bayes_svm.tuning.evidence import Evidence
 from bayes_svm.tuning.scales import Scales
+from tests.helpers import logistic_rows
 
 
 def test_the_learned_kernel_is_its_formula(rng):
@@ -35,7 +39,7 @@ def test_the_evidence_and_its_gradient(rng, form):
     kernels = {"learned": LearnedKernel.for_rows(Z), "by column": Kernel("rbf", np.full(3, 0.3))}
     kernel = kernels.get(form, Kernel("poly" if form == "poly" else "rbf", 0.3))
     rows = TrainingRows.binary(sparse.csr_array(Z) if form == "sparse" else Z, positive, np.ones(50))
-    scales, (tau, nu) = Scales.about(kernel, rows.Z, True, True), rng.uniform(0.2, 2, (2, 50))
+    scales, (tau, nu) = Scales.about(kernel, rows.Z, np.array([0, 1, 1]), True, True), rng.uniform(0.2, 2, (2, 50))
 
     def ours(position):
         hyperparameters = Hyperparameters(1.0, scales.amplitude_at(position), Prior(3.0), SquaredHinge())
@@ -51,6 +55,26 @@ def test_the_evidence_and_its_gradient(rng, form):
     slopes = [(reference(here + step) - reference(here - step)) / 0.02 for step in 0.01 * np.eye(len(here))]
     gradient = scales.gradient(ours(here).amplitude_gradient(), ours(here).kernel_gradient())
     np.testing.assert_allclose(gradient, slopes, atol=2e-3, rtol=2e-3)
+
+
+def test_a_left_out_landmark_leaves_the_basis_too(rng):
+    X, y = logistic_rows(rng, 60)
+    rows, kernel = TrainingRows.binary(X, y, np.ones(60)), Kernel("rbf", 0.5)
+    hyperparameters, basis = Hyperparameters(1.0, 2.0, Prior(3.0), SquaredHinge()), Basis.on(kernel, X[:12])
+    problem, residual = Expansion(rows, [basis]).problem(0, hyperparameters)
+    fit = approximate(problem)
+    values = loo_scores(problem, fit, basis, residual) / shrinkage(fit.loo_variance + residual)
+    for row in range(14):
+        others = Basis.on(kernel, X[np.setdiff1d(range(12), row)])
+        without = Expansion(rows, [others]).problem(0, hyperparameters)[0]
+        refit = given_sites(without, tuple(part * (np.arange(60) != row) for part in fit.sites), 1.0)
+        assert values[row] == pytest.approx(without.signs[row] * refit.margin[row])
+
+
+def test_columns_that_are_alike_keep_like_scales(rng):
+    y = rng.integers(2, size=900)
+    X = rng.standard_normal((900, 16)) * (1 + y[:, None])
+    assert np.log(BayesianSVC(inference="ep").fit(X, y).gamma_).std() < 0.15
 
 
 def test_fine_structure_is_found(rng):

@@ -12,6 +12,7 @@ log = logging.getLogger("bayes_svm")
 
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-", ".")
 ISO_DATE = r"\d{4}-\d\d-\d\d"
+LOCAL_DATE = r"\d\d?[-/.]\d\d?[-/.]\d{4}|(?:\d\d?|\d{4})/\d\d?/\d\d?\b"
 WITH_UNIT = r"[-+(]?\s*[$€£¥]\s*-?[\d.,]+\)?|[-+]?[\d.,]+\s*[%$€£¥]|\([\d.,]+\)"
 
 
@@ -27,7 +28,8 @@ def category_key(text: str) -> str:
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    matches = [name] if name in table.columns else [column for column in table.columns if key(column) == key(name)]
+    names = table.columns.tolist()
+    matches = [x for x in names if x == name] or [x for x in names if key(x) == key(name)]
     if len(matches) != 1:
         raise ValueError(f"There is no single column {name!r}. The columns are {list(table)[:30]}.")
     return table[matches[0]]
@@ -71,7 +73,7 @@ def shares_by_kind(cells: pd.Series) -> dict[str, float]:
     counts = cells.value_counts(normalize=True)
     texts = counts.index.to_series()
     numeric = _parse(texts).notna() | texts.str.fullmatch(WITH_UNIT + r"|[-+]?\d[\d., ]*")
-    return {"number": 1 - counts[~numeric].sum(), "date": counts[texts.str.match(ISO_DATE)].sum()}
+    return {"number": 1 - counts[~numeric].sum(), "date": counts[texts.str.match(f"{ISO_DATE}|{LOCAL_DATE}")].sum()}
 
 
 def read_labels(cells: pd.Series, literal: bool = False) -> pd.Series:

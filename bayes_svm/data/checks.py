@@ -136,6 +136,10 @@ def encode_groups(groups: Column | None, weights: Array) -> Array | None:
     """Each row's group as a number from 0."""
     if groups is None:
         return None
+    if isinstance(groups, list | tuple):
+        groups = pd.Series(groups)  # So that a pair such as (site, patient) is one name.
+    if np.ndim(np.asarray(groups)) != 1:
+        raise ValueError("groups must be one name for each row.")
     codes = pd.factorize(_column(groups, "groups", len(weights)), sort=True)[0]
     if codes.min() < 0:
         raise ValueError(f"groups has a missing value (row {codes.argmin()}). Give such a row a group of its own.")

@@ -9,10 +9,11 @@ from bayes_svm.data.training import TrainingRows
 from bayes_svm.runtime.parallel import thread_map
 
 MOST_ROWS = 50_000  # Beyond this, a basis is too small to remember single rows.
-PROBED_PAIRS, NEIGHBOURS = 1e6, 40
+PROBED_PAIRS, CHECKED_PAIRS, NEIGHBOURS = 1e6, 2000, 40
 GAP = 1.5  # Copies are within some distance r of each other, and few other rows are within GAP × r.
 LEAST_CLARITY = 3.5  # Of that gap, in standard errors.
 LEAST_AGREEMENT = 0.9  # Of the copies' labels.
+LIKENESS = 0.9  # Copies differ by fewer sds than this in every column. Rows that only share a category differ by 1.4.
 FEWEST_PER_CLASS = 8  # With fewer tight clusters than this, they are the classes' structure.
 
 
@@ -23,10 +24,12 @@ def near_copies(rows: TrainingRows) -> Array | None:
         return None
     distances, neighbours = _nearest(Z, min(len(Z), max(int(PROBED_PAIRS / len(Z)), 200)))
     radius = _radius_before_gap(distances)
-    if (
-        radius is None
-        or (labels[neighbours] == labels[: len(neighbours), None])[distances <= radius].mean() < LEAST_AGREEMENT
-    ):
+    if radius is None:
+        return None
+    first, place = np.nonzero(distances <= radius)
+    second = neighbours[first, place]
+    differences = (Z[first[:CHECKED_PAIRS]] - Z[second[:CHECKED_PAIRS]]).std(axis=0)
+    if (labels[first] == labels[second]).mean() < LEAST_AGREEMENT or (differences > LIKENESS * Z.std(axis=0)).any():
         return None
     distances, neighbours = _nearest(Z, len(Z))
     first, place = np.nonzero(distances <= radius * np.sqrt(GAP))

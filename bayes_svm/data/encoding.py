@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -112,7 +112,11 @@ class TextColumn:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {text.category_key(level): place for place, level in enumerate(self.levels)}
+        places = {text.category_key(level): place for place, level in enumerate(self.levels)}
+        # A file's NA may reach one model as a word and another as an empty cell.
+        empty = [place for place, level in enumerate(self.levels) if level.casefold() in text.EMPTY]
+        spellings = [*text.EMPTY, "NA"] if empty and self.marks_unseen else []
+        return {spelling: empty[0] for spelling in spellings} | places
 
 
 @dataclass(frozen=True)
@@ -153,16 +157,24 @@ class Encoder:
     def given_names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def scale_owners(self) -> Array:
+        """A number for each of `names`, which a column's categories share: a scale for each could learn its label."""
+        starts = [j == 0 or not isinstance(x, TextColumn) for x in self.columns for j in range(len(x.names))]
+        return np.cumsum(starts) - 1
+
     def transform(self, X: Table) -> Table:
         """A frame's columns are found by name. An array's are in the order of the fit."""
-        if (table := as_frame(X)) is None:
-            if self.names == self.given_names or sparse.issparse(X):
+        table = as_frame(X)
+        if table is None or (isinstance(table.columns, pd.RangeIndex) and "0" not in self.given_names):
+            if sparse.issparse(X):
                 return X
-            if (shape := np.shape(cast(Any, X)))[1:] != (len(self.columns),):
-                if shape[1:] == (len(self.names),):  # It is encoded already.
-                    return X
+            shape = (array := np.asarray(X)).shape
+            if array.dtype.kind in "biuf" and (shape[1:] == (len(self.names),) or self.names == self.given_names):
+                return X  # It needs no encoding, or has had it.
+            if shape[1:] != (len(self.columns),):
                 raise ValueError(f"X has shape {shape}, but should be a table of {', '.join(self.given_names[:30])}.")
-            table = pd.DataFrame(np.asarray(X, dtype=object), columns=self.given_names)
+            table = pd.DataFrame(X if isinstance(X, list) else array, columns=self.given_names)
         if self.names == self.given_names == table.columns.tolist() and _is_plain(table):
             return table
         require_memory(2 * len(table) * len(self.names), "Encoding this table", "Use fewer rows or categories.")
@@ -172,6 +184,8 @@ class Encoder:
 
 def as_frame(X: Any) -> pd.DataFrame | None:
     """A pandas, Polars or Arrow table in pandas' form, or None for anything else."""
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a LazyFrame. Call its collect() first.")
     if isinstance(X, pd.DataFrame) or not nw.dependencies.is_into_dataframe(X):
         return X if isinstance(X, pd.DataFrame) else None
     # Column by column, since a whole conversion would need pyarrow.

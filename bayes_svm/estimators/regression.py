@@ -48,7 +48,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         """A weight counts as that many copies of a row."""
         plan = self._begin_fit("mh", "nuts")
         check_positive(prior_scale=self.prior_scale)
-        encoder = Encoder.fit(X, baselines=True)
+        encoder = Encoder.fit(X, baselines=self.fit_intercept)
         X = encoder.transform(X) if encoder else X
         columns = numbers(X)
         rows, width = columns.shape

@@ -141,7 +141,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             rows = replace(rows, Z=scaler.transform(rows.Z, overwrite=True))
             if groups is None and self._form != "precomputed":
                 rows = replace(rows, groups=near_copies(rows))
-            search = self._search(rows, row_map)
+            search = self._search(rows, row_map, encoder.scale_owners if encoder else np.arange(len(names)))
             del rows  # The search may trade them for a design matrix that holds them too.
             in_columns = self._form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
             self._require_memory(search, in_columns, plan)
@@ -219,14 +219,14 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         check_positive(class_weight=by_class.min())
         return by_class
 
-    def _search(self, rows: TrainingRows, row_map: RowMap) -> Search:
+    def _search(self, rows: TrainingRows, row_map: RowMap, scale_owners: Array) -> Search:
         columns, kernel = rows.Z.shape[1], None
         if self._form == "precomputed":
             kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map.first_given)
             rows, columns = replace(rows, Z=Z), 1
         used = kernel or first_kernel(self._form, self.gamma, self.degree, self.coef0, rows, self._standardizes)
         scales = Scales.about(
-            used, rows.Z, self.C is None, self.gamma is None and self._form in ("auto", "rbf", "poly")
+            used, rows.Z, scale_owners, self.C is None, self.gamma is None and self._form in ("auto", "rbf", "poly")
         )
         loss = LOSSES[self.loss or ("hinge" if self._classical else "squared_hinge")]
         grouped = rows.groups is not None

@@ -33,7 +33,8 @@ class OwnKernel(Kernel):
                 return kernel
         raise ValueError(
             f"kernel is not a covariance, so it defines no prior: its eigenvalues run from {eigenvalues[0]:.3g} to "
-            f"{eigenvalues[-1]:.3g}. Use a positive semi-definite kernel; for a distance d, try exp(−d)."
+            f"{eigenvalues[-1]:.3g}. Use a positive semi-definite kernel; for a distance d, try exp(−d). "
+            "If its values were rounded, pass them in full."
         )
 
     def __call__(self, X: Matrix, landmarks: Matrix) -> Array:

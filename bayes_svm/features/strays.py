@@ -8,9 +8,10 @@ import numpy as np
 from bayes_svm.arrays import Array
 from bayes_svm.data.training import RowMap
 
-FEWEST_ROWS, SAMPLE_ROWS, NAMED = 20, 2048, 3
-GAP = 10
-FENCE = 3  # In widths of the column's central 98%.
+FEWEST_ROWS, SAMPLE_ROWS = 20, 2048
+MOST_STRAYS, NAMED = 5, 3  # In one column; in the warning.
+GAP = 10  # Strays are this many times as far from the median as any other cell, which the end of a long tail is not.
+MOSTLY = 0.9  # A column with so much of one value, such as a rare word's count, is nothing but tail.
 
 
 class StrayCellWarning(UserWarning):
@@ -25,27 +26,22 @@ class Stray(NamedTuple):
 
 
 def pull_in_strays(X: Array) -> list[Stray]:
-    """Move each such cell, in place, to the edge of its column's central 98%. The rows must be in no meaningful order.
-
-    A stray is beyond the fence, its square is over a quarter of the column's other squares together, and it is far
-    beyond every cell that is neither, as the end of a long tail would not be.
-    """
-    head = np.sort(X[:SAMPLE_ROWS], axis=0)
-    if len(head) < FEWEST_ROWS:
+    """Move each such cell, in place, to the edge of the others. The rows must be in no meaningful order."""
+    if len(X) < FEWEST_ROWS:
         return []
-    trimmed = max(len(head) // 100, 1)
-    low, high, strays = head[trimmed], head[-1 - trimmed], []
-    reach = np.maximum(FENCE * (high - low), np.sqrt(len(X)) / 2 * head.clip(low, high).std(axis=0))
-    # A column that is mostly 0, such as a word's count, is nothing but tail. One of two values is not.
-    mostly_one_value = (head[len(head) // 2] == low) & ((low < head) & (head < high)).any(axis=0)
-    for j in np.flatnonzero(
-        (high > low) & ~mostly_one_value & (np.maximum(X.max(axis=0) - high, low - X.min(axis=0)) > reach)
-    ):
-        limits = X[:, j].clip(low[j], high[j])
-        beyond = np.abs(X[:, j] - limits)
-        for row in np.flatnonzero(beyond > max(reach[j], GAP * beyond[beyond <= reach[j]].max())):
-            strays.append(Stray(int(row), int(j), X[row, j], limits[row]))
-            X[row, j] = limits[row]
+    head, strays = X[:SAMPLE_ROWS], []
+    median = np.median(head, axis=0)
+    ordinary = np.partition(np.abs(head - median), -MOST_STRAYS - 1, axis=0)[-MOST_STRAYS - 1]
+    farthest = np.maximum(X.max(axis=0) - median, median - X.min(axis=0))
+    for j in np.flatnonzero((farthest > GAP * ordinary) & ((head == median).mean(axis=0) < MOSTLY)):
+        distances = np.abs(X[:, j] - median[j])
+        top = np.sort(distances)[-MOST_STRAYS - 1 :]
+        if len(gaps := np.flatnonzero((top[1:] > GAP * top[:-1]) & (top[:-1] > 0))):
+            inside = distances <= top[gaps[0]]
+            limits = X[:, j].clip(X[inside, j].min(), X[inside, j].max())
+            for row in np.flatnonzero(~inside & (distances > np.linalg.norm(distances[inside]) / 2)):
+                strays.append(Stray(int(row), int(j), X[row, j], limits[row]))
+                X[row, j] = limits[row]
     return strays
 
 

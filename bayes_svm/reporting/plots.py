@@ -14,6 +14,8 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_svm.arrays import Array, Column, Table, by_class
+from bayes_svm.data.checks import check_choice
+from bayes_svm.data.encoding import needs_encoding
 from bayes_svm.estimators.base import BayesianEstimator, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.estimators.regression import BayesianRegression
@@ -106,11 +108,16 @@ def forest(
 
 def boundary(svc: BayesianSVC, X: Table, y: Column, prob: float = 0.95, ax: Axes | None = None) -> Axes:
     """The SVM's boundary over two columns, the band where its side is in doubt, and the deterministic SVM's."""
+    if needs_encoding(X):
+        raise ValueError("A boundary can be drawn only over columns of numbers, with no empty cells.")
     points = np.asarray(X, dtype=float)
     if points.shape[1] != 2:
         raise ValueError(f"X has {points.shape[1]} columns, and a boundary can be drawn over only 2.")
     margins = 0.15 * np.ptp(points, axis=0)
-    grid = np.meshgrid(*np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, 160).T)
+    lowest = points.min(axis=0) - margins
+    if callable(svc.kernel):  # It may refuse negative values.
+        lowest = np.where(points.min(axis=0) >= 0, np.maximum(lowest, 0), lowest)
+    grid = np.meshgrid(*np.linspace(lowest, points.max(axis=0) + margins, 160).T)
     flat, names = np.reshape(grid, (2, -1)).T, getattr(X, "columns", None)
     rows = fitted_posterior(svc).at(flat if names is None else pd.DataFrame(flat, columns=names))
     mean, variance = map(by_class, rows.decision_moments)
@@ -146,6 +153,8 @@ def regression(
     """The fit along one column beside OLS. The other columns are held at their means, and so are the points."""
     posterior = fitted_posterior(estimator)
     training = posterior.training_for("plots.regression")
+    if isinstance(column, str):
+        check_choice(posterior.column_names, column=column)
     j = posterior.column_names.index(column) if isinstance(column, str) else column
     X, y, centre = training.X, training.y, training.X.mean(axis=0)
     grid = np.tile(centre, (100, 1))

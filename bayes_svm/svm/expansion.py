@@ -50,6 +50,10 @@ class Expansion:
         """The same bases on more of the rows."""
         return self if len(rows) == len(self.rows) else Expansion(rows, self.bases)
 
+    def basis_to_leave(self, k: int) -> Basis | None:
+        """SVM k's basis, if a left-out row can be taken out of it too. The formula does not hold for whole groups."""
+        return self.bases[k] if self.rows.groups is None else None
+
     def with_kernel(self, kernel: Kernel) -> "Expansion":
         """On the same landmarks."""
         distinct = self.bases[:1] if self._shares_basis else self.bases

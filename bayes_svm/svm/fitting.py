@@ -90,4 +90,6 @@ class ApproximateSVMs:
             draws = sample_svm(problem, fit, plan, to_reported)
         theta = draws.values.reshape(-1, draws.values.shape[-1])
         moments = sample_moments(columns.to_sampled(theta) if columns else theta)
-        return SampledSVM(draws, *moments, loo_scores(problem, fit, residual, moments))
+        return SampledSVM(
+            draws, *moments, loo_scores(problem, fit, self.expansion.basis_to_leave(k), residual, moments)
+        )

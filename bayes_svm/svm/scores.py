@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import Array, row_blocks, squared_norms
+from bayes_svm.features.basis import Basis
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.problem import Problem
+
+SPANNED = 1e-6  # A basis that leaves out less of the kernel than this would be the same on any landmarks.
 
 
 def shrinkage(variance: Array) -> Array:
@@ -36,15 +39,37 @@ def leave_groups_out(problem: Problem, fit: Approximation, groups: Array) -> App
 
 
 def loo_scores(
-    problem: Problem, fit: Approximation, residual: Array, exact: tuple[Array, Array] | None = None
+    problem: Problem, fit: Approximation, basis: Basis | None, residual: Array, exact: tuple[Array, Array] | None = None
 ) -> Array:
     """Each row's score with the row left out.
 
     Predictions use the `exact` posterior's mean and covariance root where there are such. EP then supplies only
     the effect of leaving a row out, so that the sigmoid is fitted to the scores it will be given.
     """
-    margin, variance = fit.loo_margin, fit.loo_variance
+    margin, variance = _without_own_landmarks(problem, fit, basis, residual), fit.loo_variance
     if exact is not None:
         margin = margin + problem.margins(exact[0] - fit.mean)
         variance = variance * problem.design.variances(exact[1]) / fit.variance
     return problem.signs * margin * shrinkage(variance + residual)
+
+
+def _without_own_landmarks(problem: Problem, fit: Approximation, basis: Basis | None, residual: Array) -> Array:
+    """The left-out margins, with each row that is a landmark left out of the basis too.
+
+    Landmarks are chosen by their labels, so staying in the basis would let a row vouch for itself. Dropping one is
+    conditioning the left-out Gaussian on that landmark's coefficient being 0.
+    """
+    if basis is None or residual.mean() * problem.precision[0] < SPANNED:
+        return fit.loo_margin
+    rows = np.argpartition(residual, min(basis.size, len(residual)) - 1)[: basis.size]
+    features = problem.design.dense_rows(rows)
+    mixtures = features[:, :-1] @ basis.projection.T  # Of the landmarks. For a landmark, it is that one alone.
+    own = np.abs(mixtures - np.eye(mixtures.shape[1])[mixtures.argmax(axis=1)]).max(axis=1) < 0.01
+    rows, coefficients = rows[own], basis.projection[mixtures.argmax(axis=1)[own]]
+    whitened, variance = coefficients @ fit.root[:-1], fit.variance[rows]
+    slope = problem.signs[rows] * np.einsum("ij,ij->i", features[own] @ fit.root, whitened) / variance  # On the margin.
+    mean = coefficients @ fit.mean[:-1] + slope * (fit.loo_margin - fit.margin)[rows]
+    spread = squared_norms(whitened) + slope**2 * (fit.loo_variance[rows] - variance)
+    margin = fit.loo_margin.copy()
+    margin[rows] -= slope * fit.loo_variance[rows] * mean / spread
+    return margin

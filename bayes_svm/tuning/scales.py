@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from bayes_svm.arrays import Array, Matrix
 from bayes_svm.features.kernels import Kernel
@@ -14,6 +15,7 @@ TYPICAL_VARIANCE = 4.5  # Of a decision value under the prior, where the margin 
 # Prior sds. The columns' is the least, so that with few rows the kernel stays near the plain one.
 AMPLITUDE_SD, GAMMA_SD, ROUGHNESS_SD, COLUMN_SD = 1.5, 1.5, 2.0, 0.9
 TYPICAL_ROUGHNESS = 0.3  # The climb starts rougher than is expected, since from there the way down is easy to find.
+POOLED_SDS = COLUMN_SD * np.array([0.1, 0.5, 1])  # How much the columns may differ. Each is as likely.
 STEP = 0.35
 
 
@@ -24,14 +26,15 @@ class Scales:
     kernel: Kernel
     amplitude: float  # The prior variance of a weight.
     sds: Array  # 0 for a scale that is fixed.
+    owners: Array  # Which of the columns' scales each feature has. A column's categories share one.
 
     @classmethod
-    def about(cls, kernel: Kernel, Z: Matrix, tune_amplitude: bool, tune_kernel: bool) -> "Scales":
+    def about(cls, kernel: Kernel, Z: Matrix, owners: Array, tune_amplitude: bool, tune_kernel: bool) -> "Scales":
         size = np.median(kernel(Z[:64], kernel.as_landmarks(Z[:64])).diagonal())
         amplitude = TYPICAL_VARIANCE / (float(size) or 1.0)
-        columns = [COLUMN_SD] * np.size(kernel.gamma) * np.ndim(kernel.gamma)
+        columns = [COLUMN_SD] * (owners.max() + 1) * np.ndim(kernel.gamma)
         of_kernel = np.array([GAMMA_SD, ROUGHNESS_SD * isinstance(kernel, LearnedKernel), *columns])
-        return cls(kernel, amplitude, np.r_[AMPLITUDE_SD * tune_amplitude, of_kernel * tune_kernel])
+        return cls(kernel, amplitude, np.r_[AMPLITUDE_SD * tune_amplitude, of_kernel * tune_kernel], owners)
 
     @property
     def kernel_is_free(self) -> bool:
@@ -51,16 +54,36 @@ class Scales:
     def kernel_at(self, position: Array) -> Kernel:
         if not self.kernel_is_free:
             return self.kernel
-        by_column = position[COLUMNS] if np.ndim(self.kernel.gamma) else 0.0
+        by_column = position[COLUMNS][self.owners] if np.ndim(self.kernel.gamma) else 0.0
         return self.kernel.scaled(np.exp(position[GAMMA] + by_column), np.exp(position[ROUGHNESS] + by_column))
 
     def gradient(self, by_amplitude: float, by_kernel: Array) -> Array:
         """In the position, from the gradient that `Kernel.gradient` gives."""
-        return np.r_[by_amplitude, by_kernel.sum(axis=1), by_kernel.sum(axis=0)][: len(self.sds)]
+        by_column = np.zeros(len(self.sds[COLUMNS]))
+        if self.kernel_is_free and len(by_column):
+            by_column = np.bincount(self.owners, by_kernel.sum(axis=0))
+        return np.r_[by_amplitude, by_kernel.sum(axis=1), by_column]
 
     def log_prior(self, position: Array) -> float:
         free = self.sds > 0
         return -0.5 * float(np.sum(((position - self.centres)[free] / self.sds[free]) ** 2))
+
+    def pooled(self, position: Array, gradient: Callable[[Array], Array]) -> Array:
+        """With the columns' scales drawn together, as far as their differences could be noise: empirical Bayes.
+
+        The evidence is taken to be quadratic in them, with the curvature of the secant from equal scales.
+        """
+        differences = position[COLUMNS]
+        if np.count_nonzero(differences) < 3:
+            return position
+        equal = np.r_[position[: COLUMNS.start], 0 * differences]
+        slopes = [gradient(equal)[COLUMNS] for _ in range(2)][-1]  # The first call lets EP catch up.
+        slopes -= slopes.mean()
+        curvature = max(slopes @ differences / (differences @ differences) - COLUMN_SD**-2, 1e-3)
+        strengths = curvature * POOLED_SDS**2
+        log_odds = (slopes @ slopes / curvature * strengths / (1 + strengths) - len(slopes) * np.log1p(strengths)) / 2
+        kept = strengths / (1 + strengths)
+        return np.r_[position[: COLUMNS.start], differences * (softmax(log_odds) @ kept) / kept[-1]]
 
     def climb(self, position: Array, gradient: Callable[[Array], Array], steps: int) -> Array:
         """Adam's steps up the evidence plus the log prior. They shrink to 0, so the last ones settle."""

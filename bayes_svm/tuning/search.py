@@ -110,6 +110,8 @@ class Search:
             position = max(starts, key=lambda start: evidence(start).value + scales.log_prior(start))
         report("Tuning", expected=stage.steps)
         position = scales.climb(position, gradient, stage.steps)
+        if near is None:  # Later stages have the rows to tell the columns apart.
+            position = scales.pooled(position, gradient)
         return position, self._try(fixed or self._on_landmarks(rows, landmarks, position), position, sites)
 
     def _grow_basis(self, position: Array, near: Trial | None) -> Trial:

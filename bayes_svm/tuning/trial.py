@@ -93,4 +93,4 @@ def _fit_svm(
     if rows.groups is not None:
         fit = leave_groups_out(problem, fit, rows.groups)
     report("Tuning", done=1)
-    return fit, loo_scores(problem, fit, residual), fit.sites[0] @ residual / 2
+    return fit, loo_scores(problem, fit, expansion.basis_to_leave(k), residual), fit.sites[0] @ residual / 2
