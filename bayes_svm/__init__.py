@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bayes_svm.estimators.regression import BayesianRegression
     from bayes_svm.estimators.svc import BayesianSVC
     from bayes_svm.features.maps import phi1, phi2
+    from bayes_svm.features.strays import StrayCellWarning
     from bayes_svm.mcmc.summaries import summary
     from bayes_svm.models.noise import Flip, Relabel
     from bayes_svm.persistence.loading import load
@@ -28,6 +29,7 @@ _HOMES = {
     "BayesianSVC": "estimators.svc",
     "Flip": "models.noise",
     "Relabel": "models.noise",
+    "StrayCellWarning": "features.strays",
     "compare": "reporting.comparison",
     "datasets": "datasets",
     "load": "persistence.loading",
@@ -41,7 +43,7 @@ _HOMES = {
 }
 __all__ = [
     "BayesianCalibratedClassifier", "BayesianPlatt", "BayesianRegression", "BayesianSVC", "Flip", "Relabel",
-    "compare", "datasets", "load", "models", "phi1", "phi2", "plots", "report", "sample", "summary",
+    "StrayCellWarning", "compare", "datasets", "load", "models", "phi1", "phi2", "plots", "report", "sample", "summary",
 ]  # fmt: skip
 
 

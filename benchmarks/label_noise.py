@@ -70,7 +70,7 @@ CONDITIONS = {
 
 
 def _noise_splits(options):
-    """(source, set, split). The noise model was designed on uci/, and not on tables/."""
+    """(source, set, split)."""
     for name in options.sets(BINARY):
         for X, y, new, truth in options.folds(name):
             yield "uci", name, (X[:TRAINING_ROWS], y[:TRAINING_ROWS], new, truth)

@@ -94,9 +94,9 @@ def large(options):
 
 def large_rbf(options):
     rows = 2000 if options.quick else 20_000
-    cases = {f"RBF, {rows:,} × 20": held_out(*curved_rows(rows + 20_000, seed=options.seed), 20_000)}
+    cases = {f"Defaults, {rows:,} × 20": held_out(*curved_rows(rows + 20_000, seed=options.seed), 20_000)}
     if not options.quick:
-        cases["RBF, magic (15,216 × 10)"] = options.folds("magic")[0]
+        cases["Defaults, magic (15,216 × 10)"] = options.folds("magic")[0]
     SVC().fit(*curved_rows(200))
     return table(_fits(work, SVC().fit, "untuned calibrated SVC", untuned_svc, *cases[work]) for work in cases)[1]
 
@@ -111,7 +111,7 @@ def million_rbf(options):
             memory.append(f"{peak / 1e9:.2f} GB at {count:,} rows, with {svc.basis_size_} basis functions")
             ours = _timed_loss(svc.fit, *data)
             for name, peer in peers.items():
-                yield _beside(f"RBF, {count:,} × 20", ours, name, _timed_loss(peer, *data))
+                yield _beside(f"Defaults, {count:,} × 20", ours, name, _timed_loss(peer, *data))
 
     return f"{table(rows())[1]}\n\nOur peak memory is {', and '.join(memory)}."
 

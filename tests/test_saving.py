@@ -35,7 +35,7 @@ from bayes_svm import (
     plots,
     report,
 )
-from bayes_svm.estimators import svc as svc_module
+from bayes_svm.data import preparation
 from bayes_svm.persistence import container
 from bayes_svm.svm import posterior as svm_posterior
 from bayes_svm.svm.mode import ModeNotFoundError
@@ -269,7 +269,7 @@ def test_predictions_are_identical_in_a_new_process(rng, path, tmp_path):
 
 
 def test_sparse_rows(rng, path, monkeypatch):
-    monkeypatch.setattr(svc_module, "DENSE_FLOATS", 0)
+    monkeypatch.setattr(preparation, "DENSE_FLOATS", 0)
     X = sparse.random_array((30, 200), density=0.1, rng=rng).tocsr()
     model = BayesianSVC(inference="ep").fit(X, np.arange(30) % 2 == 0)
     model.save(path)

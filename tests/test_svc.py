@@ -28,7 +28,7 @@ from bayes_svm import (
     phi1,
     phi2,
 )
-from bayes_svm.estimators import svc as svc_module
+from bayes_svm.data import preparation
 from bayes_svm.features.basis import Basis, expand
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.runtime import parallel as parallel_module
@@ -191,7 +191,7 @@ def test_weights_are_named_and_in_the_users_units(rng):
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_data_that_stays_sparse_gives_the_dense_answer(rng, monkeypatch, kernel):
-    monkeypatch.setattr(svc_module, "DENSE_FLOATS", 0)
+    monkeypatch.setattr(preparation, "DENSE_FLOATS", 0)
     X = sparse.random_array((80, 300), density=0.1, rng=rng).tocsr()
     y = X[:, :150].sum(axis=1) > X[:, 150:].sum(axis=1)
     options = {"C": 1, "gamma": 0.05, "standardize": False, "inference": "ep", "random_state": 0}

@@ -47,11 +47,8 @@ def _recur_by_chance(sizes: Array) -> bool:
     follow a mixture of Poisson distributions, for which k!·count(k) is log-convex. Copying makes a spike instead.
     """
     counts = np.append(np.bincount(sizes)[1:], 0)
-    least, most, k = (
-        np.maximum(counts - 2 * np.sqrt(counts), 0),
-        counts + np.sqrt(counts) + 1,
-        np.arange(2, len(counts)),
-    )
+    k, errors = np.arange(2, len(counts)), np.sqrt(counts)
+    least, most = np.maximum(counts - 2 * errors, 0), counts + errors + 1
     spikes = k / (k + 1) * least[1:-1] ** 2 > most[:-2] * most[2:]
     return counts[0] > len(sizes) / 2 and not spikes.any()
 

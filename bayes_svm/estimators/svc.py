@@ -5,23 +5,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.class_weight import compute_class_weight
 
-from bayes_svm.arrays import Array, Column, Matrix, Seed, Table, dense
+from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.data.checks import (
     check_choice,
     check_count,
     check_positive,
-    encode_groups,
-    encode_labels,
     first_rows,
     row_index,
-    row_mask,
-    row_weights,
 )
 from bayes_svm.data.copies import near_copies
 from bayes_svm.data.encoding import Encoder
-from bayes_svm.data.training import RowMap, TrainingRows, merge_rows
+from bayes_svm.data.preparation import training_rows
+from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.features.choice import first_kernel
@@ -45,7 +41,6 @@ from bayes_svm.tuning.search import Search
 if TYPE_CHECKING:
     import pymc as pm
 
-DENSE_FLOATS = 2e7  # Sparse data that is this small when filled in, or has few columns, is treated as dense.
 MOST_NAMED_WEIGHTS = 20_000
 
 
@@ -131,14 +126,18 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             encoded, feature_map = encoder.transform(X) if encoder else X, fit_map(self.feature_map, X)
             features, names = mapped_rows_and_names(feature_map, encoded)
             reader = ColumnReader(feature_map).fit(encoded)
-            classes, rows, row_map = self._training_rows(features, y, sample_weight, verified, groups, row_index(X, y))
+            classes, rows, row_map = training_rows(
+                features,
+                y,
+                sample_weight=sample_weight,
+                class_weight=self.class_weight,
+                verified=verified,
+                groups=groups,
+                index=row_index(X, y),
+            )
             del encoded, features
-            scaler = Scaler.identity(len(names))
-            if self._standardizes:
-                if not self._classical and isinstance(rows.Z, np.ndarray):
-                    warn_of_strays(pull_in_strays(rows.Z), names, row_map)
-                scaler = Scaler.fit(rows.Z, rows.weights)
-            rows = replace(rows, Z=scaler.transform(rows.Z, overwrite=True))
+            channel_for(self.noise, rows.labels, rows.weights)  # Refuse a bad rate before the slow part.
+            rows, scaler = self._scaled(rows, names, row_map)
             if groups is None and self._form != "precomputed":
                 rows = replace(rows, groups=near_copies(rows))
             search = self._search(rows, row_map, encoder.scale_owners if encoder else np.arange(len(names)))
@@ -190,39 +189,18 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         if self.kernel == "precomputed" and (self.standardize or self.feature_map is not None):
             raise ValueError('kernel="precomputed" takes neither standardize=True nor a feature_map.')
 
-    def _training_rows(
-        self,
-        features: Matrix,
-        y: Column,
-        sample_weight: Column | None,
-        verified: Column | None,
-        groups: Column | None,
-        index: pd.Index | None,
-    ) -> tuple[Array, TrainingRows, RowMap]:
-        """Also gives the classes, and where each of the user's rows went."""
-        count, width = features.shape
-        if self.kernel == "precomputed" and count != width:
-            raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {features.shape}.")
-        if count * width < DENSE_FLOATS or width <= 100:
-            features = dense(features)
-        weights = row_weights(sample_weight, count)
-        classes, labels = encode_labels(y, weights)
-        by_class, checked = self._class_weights(classes, labels, weights), row_mask(verified, "verified", count)
-        channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
-        rows, place = merge_rows(features, labels, weights, checked, by_class, encode_groups(groups, weights))
-        return classes, rows, RowMap(place, weights.copy(), index)
-
-    def _class_weights(self, classes: Array, labels: Array, weights: Array) -> Array:
-        if self.class_weight is None:
-            return np.ones(len(classes))
-        by_class = compute_class_weight(self.class_weight, classes=classes, y=classes[labels], sample_weight=weights)
-        check_positive(class_weight=by_class.min())
-        return by_class
+    def _scaled(self, rows: TrainingRows, names: list[str], row_map: RowMap) -> tuple[TrainingRows, Scaler]:
+        scaler = Scaler.identity(len(names))
+        if self._standardizes:
+            if not self._classical and isinstance(rows.Z, np.ndarray):
+                warn_of_strays(pull_in_strays(rows.Z), names, row_map)
+            scaler = Scaler.fit(rows.Z, rows.weights)
+        return replace(rows, Z=scaler.transform(rows.Z, overwrite=True)), scaler
 
     def _search(self, rows: TrainingRows, row_map: RowMap, scale_owners: Array) -> Search:
         columns, kernel = rows.Z.shape[1], None
         if self._form == "precomputed":
-            kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map.first_given)
+            kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map)
             rows, columns = replace(rows, Z=Z), 1
         used = kernel or first_kernel(self._form, self.gamma, self.degree, self.coef0, rows, self._standardizes)
         scales = Scales.about(

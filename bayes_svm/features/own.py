@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayes_svm.arrays import Array, Matrix, dense, row_blocks
+from bayes_svm.data.training import RowMap
 from bayes_svm.features.kernels import Kernel
 
 CHECKED_ROWS = 300
@@ -69,8 +70,11 @@ class PrecomputedKernel(OwnKernel):
     self_similarity: float  # k(x, x), which new rows do not bring. −∞ unless it is the same for all training rows.
 
     @classmethod
-    def with_rows(cls, gram: Matrix, numbers: Array) -> tuple["PrecomputedKernel", Array]:
-        """`gram` holds the rows `numbers` of the user's matrix."""
+    def with_rows(cls, gram: Matrix, row_map: RowMap) -> tuple["PrecomputedKernel", Array]:
+        """`gram` holds the fitted rows of the user's matrix."""
+        if (shape := (len(row_map.place), gram.shape[1]))[0] != shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {shape}.")
+        numbers = row_map.first_given
         diagonal = dense(gram)[np.arange(len(numbers)), numbers]
         constant = np.ptp(diagonal) <= ROUNDING * np.abs(diagonal).max()
         kernel = cls("precomputed", self_similarity=float(diagonal.max()) if constant else -np.inf)

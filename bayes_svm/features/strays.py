@@ -50,4 +50,4 @@ def warn_of_strays(strays: list[Stray], names: list[str], row_map: RowMap) -> No
         given = row_map.given_index[row_map.first_given]
         cells = [f"{x.value:g} in column {names[x.column]!r}, row {given[x.row]} (read as {x.limit:g})" for x in strays]
         listed = "; ".join(cells[:NAMED]) + (f" and {len(cells) - NAMED} more" if len(cells) > NAMED else "")
-        warnings.warn(f"Some cells are so far out that each would outweigh its column: {listed}.", StrayCellWarning, 3)
+        warnings.warn(f"Some cells are so far out that each would outweigh its column: {listed}.", StrayCellWarning, 4)
