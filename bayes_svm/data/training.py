@@ -52,6 +52,11 @@ class TrainingRows:
         return replace(self, groups=None).design_effect(self.label_residuals, self.loss_weights)
 
     @property
+    def greatest_group_effect(self) -> float:
+        """How many rows of a group tell as much about the classes' shares as one independent row."""
+        return self.design_effect(self.label_residuals, self.loss_weights) / self.observation_weight
+
+    @property
     def label_residuals(self) -> Array:
         """Each SVM's labels as 0 or 1, less their mean, as (SVMs, rows)."""
         shares = np.bincount(self.labels, self.weights) / self.weights.sum()

@@ -48,6 +48,8 @@ class Search:
     def run(self) -> Trial:
         """The chosen setting, fitted closely to all the rows."""
         position, near = np.zeros(len(self.scales.sds)), None
+        # Halfway between what it would be if the columns explained all that a group shares, and none of it.
+        self.group_effect = np.sqrt(self.rows.greatest_group_effect)
         for stage in self.budget.stages if self.scales.sds.any() else ():
             position, near = self._climb(stage, position, near)
             if self.rows.groups is not None:
