@@ -1,0 +1,23 @@
+"""The files in format_2/ and their answers were written by release 0.2.0. Never regenerate them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayes_svm import compare, load
+from tests.helpers import answers
+
+FIXTURES = Path(__file__).parent / "format_2"
+
+
+@pytest.mark.parametrize("name", ["learned", "linear", "regression", "platt"])
+def test_each_file_opens_whole(name):
+    rows, expected = pd.read_csv(FIXTURES / "rows.csv"), np.load(FIXTURES / "answers.npz")
+    model = load(FIXTURES / f"{name}.nc")
+    np.testing.assert_allclose(answers(model, rows[["x"]] if name == "platt" else rows), expected[name], atol=1e-4)
+    if name == "learned":
+        assert model.loo().se == pytest.approx(expected["loo"], rel=1e-4)
+    if name != "linear":  # It was saved without its data.
+        assert len(compare(model).predictions) == len(rows)
