@@ -14,7 +14,7 @@ from benchmarks.common import geometric_mean, linear_rows, table, timed
 from benchmarks.nuts_peers import CHAINS, DRAWS
 
 RUN = {"draws": DRAWS, "chains": CHAINS, "random_state": 0, "progress": False}
-DEFAULT_FIT_ROWS = 1500  # With more, NUTS takes many minutes on a large basis.
+DEFAULT_FIT_ROWS = 1000  # With more, NUTS takes many minutes on a large basis.
 
 
 def least_ess(posterior, names):
@@ -87,7 +87,7 @@ def default_posteriors(options):
         return problem | {"Ours": ours, **rates, "× best NUTS": ours / max(rates.values())}
 
     def sets():
-        for name in options.sets(["sonar", "ionosphere", "wdbc", "pima", "german", "banana", "spambase"]):
+        for name in options.sets(["sonar", "ionosphere", "wdbc", "pima", "german", "banana"]):
             yield name, *(part[:DEFAULT_FIT_ROWS] for part in options.uci(name))
         for name in options.sets(["titanic", "telco_churn", "home_equity"]):
             frame, y = (part[:DEFAULT_FIT_ROWS] for part in options.frame(name))

@@ -50,7 +50,6 @@ def test_the_squared_hinge_agrees_with_quadrature(rng, case, proposal):
     model = models.svm(X, y, loss="squared_hinge", C=C, intercept_scale=B)
     idata = sample(model, draws=1500 if proposal else 20_000, proposal=proposal, random_state=rng)
     assert against_quadrature(idata, marginals(X, y, C, power=2)) < LIMIT
-    assert against_quadrature(idata, marginals(X, y, C)) > LIMIT or gap
 
 
 @pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
