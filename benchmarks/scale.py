@@ -157,7 +157,7 @@ def awkward(options):
             tuned_linear_svc,
             *held_out(wide, labels, 1000),
         ),
-        ("Wide, 200 × 5,000, RBF", SVC().fit, grid, tuned_svc, *held_out(wide, labels, 1000)),
+        ("Wide, 200 × 5,000, defaults", SVC().fit, grid, tuned_svc, *held_out(wide, labels, 1000)),
         ("Separable, 2,000 × 10", SVC().fit, grid, tuned_svc, *held_out(*separable, 1000)),
         (f"{rare[1].mean():.1%} positives, 5,000 × 10", SVC().fit, grid, tuned_svc, *held_out(*rare, 10_000)),
         (
