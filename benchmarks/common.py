@@ -11,7 +11,6 @@ from sklearn.model_selection import StratifiedKFold
 
 BINARY = "sonar heart breast ionosphere wdbc australian pima german spambase banana ring magic".split()  # noqa: SIM905
 MULTICLASS = ["vehicle", "segment", "letter"]
-LETTER_ROWS = 8000  # Of 20,000. All of them would double the length of the whole run.
 # For each file in tables/: its target, and its columns of IDs or free text.
 TABLES = {
     "titanic": ("Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
@@ -46,7 +45,7 @@ class Options:
 
     def folds(self, name, rows=None):
         """Five stratified folds. Of a set with over 3,000 rows, or in quick mode, only the first is run."""
-        X, y = (part[: rows or (LETTER_ROWS if name == "letter" else None)] for part in self.uci(name))
+        X, y = (part[:rows] for part in self.uci(name))
         splits = list(StratifiedKFold(5).split(X, y))[: 1 if self.quick or len(y) > 3000 else 5]
         return [(X[train], y[train], X[test], y[test]) for train, test in splits]
 

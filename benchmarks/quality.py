@@ -91,12 +91,6 @@ def quality(options):
     return _compare((name, options.folds(name, SMALL_ROWS)) for name in options.sets(BINARY + MULTICLASS))
 
 
-def quality_large(options):
-    return _compare(
-        (name, options.folds(name)) for name in options.sets(["banana", "ring", "magic", "segment", "letter"])
-    )
-
-
 def quality_elsewhere(options):
     """scikit-learn's own sets, and two made-up ones."""
     sets = {
