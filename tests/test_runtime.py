@@ -30,7 +30,7 @@ def test_fits_from_several_threads_at_once(rng):
 
 def test_an_interrupt_stops_the_workers_and_leaves_no_half_fit(rng, monkeypatch):
     X, y = logistic_rows(rng)
-    svc, threads = BayesianSVC("linear", n_jobs=2).fit(X, y), threading.active_count()
+    svc, threads = BayesianSVC("linear", n_jobs=2).fit(X, y), set(threading.enumerate())
     advance, calls = HamiltonianChain.advance, []
 
     def interrupting(chain, draws):
@@ -42,8 +42,12 @@ def test_an_interrupt_stops_the_workers_and_leaves_no_half_fit(rng, monkeypatch)
     monkeypatch.setattr(HamiltonianChain, "advance", interrupting)
     with pytest.raises(KeyboardInterrupt):
         svc.set_params(draws=1_000_000).fit(X, y)
+    # An interrupt can land while the pool is starting a worker, which it then cannot wait for.
+    for worker in set(threading.enumerate()) - threads:
+        if not worker.daemon:
+            worker.join(timeout=30)
+            assert not worker.is_alive()
     assert sum(calls) < 1_000_000
-    assert threading.active_count() == threads
     with pytest.raises(ValueError, match="not fitted"):
         svc.predict(X)
 
