@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy import sparse
 
 from bayes_svm.arrays import Array, Table
 from bayes_svm.data import cells as text
+from bayes_svm.data.checks import column_names
 from bayes_svm.runtime.memory import require_memory
 
 log = logging.getLogger("bayes_svm")
@@ -133,12 +134,10 @@ class Encoder:
             return None
         if table.empty:
             raise ValueError("X has no rows, or no columns to predict from.")
-        if (names := table.columns.map(str)).has_duplicates:
-            raise ValueError(f"X has two columns named {names[names.duplicated()][0]!r}.")
         columns, faults = [], []
-        for name, cells in table.items():
+        for name, (_, cells) in zip(column_names(table, table.shape[1]), table.items(), strict=True):
             try:
-                columns.append(_fit_column(str(name), cells, baselines))
+                columns.append(_fit_column(name, cells, baselines))
             except ValueError as error:
                 faults.append(str(error))
         if faults:
@@ -226,7 +225,7 @@ def _fit_column(name: str, cells: pd.Series, baselines: bool) -> NumberColumn | 
             return TextColumn(name, levels, marks_unseen=True, baseline=baseline if baselines else None)
     if kind in DATE_KINDS:
         days = DateColumn.read(cells)
-        return replace(DateColumn(name, *_fill_and_flag(days)), cycles=_cycles_in(days[~np.isnan(days)]))
+        return DateColumn(name, *_fill_and_flag(days), _cycles_in(days[~np.isnan(days)]))
     values = NumberColumn.read(cells)
     if len(values) > 20 and (np.diff(values) == 1).all() and not ID_NAME.match(name):
         log.info("Column %r counts the rows, and is used as a number. Pass --ignore if it is an ID.", name)
