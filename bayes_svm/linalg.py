@@ -1,9 +1,13 @@
-"""Roots of covariance matrices."""
+"""Roots of covariance matrices, and products with them."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack
 
 from bayes_svm.arrays import Array
+
+PANEL = 128
 
 
 def covariance_root(precision: Array) -> Array:
@@ -15,6 +19,23 @@ def covariance_root(precision: Array) -> Array:
     if failed or not np.isfinite(factor.diagonal()).all():
         raise ValueError("The posterior's precision overflows or is singular. Rescale the columns.")
     return lapack.dtrtri(factor)[0]
+
+
+def multiplier(matrix: Array) -> Callable[[Array], Array]:
+    """rows ↦ rows·matrix, passing over the zeros of a triangular matrix. BLAS's own routine would hold the GIL."""
+    if matrix.shape[1] < 2 * PANEL:
+        return lambda rows: rows @ matrix
+    panels = [slice(start, start + PANEL) for start in range(0, matrix.shape[1], PANEL)]
+    filled = [matrix[:, panel].any(axis=1) for panel in panels]
+    spans = [slice(used.argmax(), len(used) - used[::-1].argmax()) for used in filled]
+
+    def multiply(rows: Array) -> Array:
+        product = np.empty((len(rows), matrix.shape[1]), matrix.dtype)
+        for span, panel in zip(spans, panels, strict=True):
+            np.matmul(rows[:, span], matrix[span, panel], out=product[:, panel])
+        return product
+
+    return multiply
 
 
 def sample_moments(points: Array) -> tuple[Array, Array]:

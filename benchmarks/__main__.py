@@ -13,7 +13,7 @@ SECTIONS = {
     "sampling": ["hinge", "default_posteriors", "other_models", "user_models"],
     "scale": ["large", "large_rbf", "million_rbf", "prediction", "awkward"],
     "processes": ["start_up", "other_entry_points", "dask_cluster"],
-    "quality": ["quality", "quality_elsewhere", "real_tables"],
+    "quality": ["quality", "quality_uncut", "quality_elsewhere", "real_tables"],
     "groups": ["grouped"],
     "coverage": ["coverage", "rate_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],

@@ -67,7 +67,8 @@ def _tables(results):
         means = {column: geometric_mean(frame[column].dropna()) if "/" in column else np.nan for column in frame}
         return table([*rows, means | {"Set": "Geometric mean"}])[1]
 
-    peers = [method for method in next(iter(results.values())) if method not in ("Exact", "EP")]
+    measured = {method for by in results.values() for method in by if not np.isnan(by[method][0])}
+    peers = [method for method in METHODS if method in measured - {"Exact", "EP"}]
     losses = compared(0, "", ["Exact"], peers)
     times = compared(1, ", s", ["Exact", "EP"], [peer for peer in peers if peer != "GP"])
     ep_ratio = geometric_mean([by["EP"][0] / by["Exact"][0] for by in results.values()])
@@ -89,6 +90,12 @@ def _compare(sets):
 
 def quality(options):
     return _compare((name, options.folds(name, SMALL_ROWS)) for name in options.sets(BINARY + MULTICLASS))
+
+
+def quality_uncut(options):
+    """The sets that `quality` cuts, with one fold of each. Letter keeps 6,000 rows, as tuning the SVC is slow."""
+    names = ["banana"] if options.quick else ["segment", "spambase", "banana", "ring", "letter", "magic"]
+    return _compare((name, options.folds(name, 6000 if name == "letter" else None)[:1]) for name in names)
 
 
 def quality_elsewhere(options):

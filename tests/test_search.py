@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 from bayes_svm import BayesianSVC
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import Basis
+from bayes_svm.features.design import DenseDesign
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.learned import LearnedKernel
 from bayes_svm.svm.ep import approximate, given_sites
@@ -17,7 +18,7 @@ from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.losses import SquaredHinge
 from bayes_svm.svm.problem import Hyperparameters, Prior
 from bayes_svm.svm.scores import loo_scores, shrinkage
-from bayes_svm.tuning.evidence import Evidence
+from bayes_svm.tuning.evidence import Evidence, KernelExpansion
 from bayes_svm.tuning.scales import Scales
 from tests.helpers import logistic_rows
 
@@ -43,7 +44,9 @@ def test_the_evidence_and_its_gradient(rng, form):
 
     def ours(position):
         hyperparameters = Hyperparameters(1.0, scales.amplitude_at(position), Prior(3.0), SquaredHinge())
-        return Evidence.of_kernel(rows, Basis.on(scales.kernel_at(position), rows.Z[:8]), hyperparameters, [(tau, nu)])
+        return Evidence.of(
+            KernelExpansion(rows, scales.kernel_at(position), np.arange(8)), hyperparameters, [(tau, nu)]
+        )
 
     def reference(position):
         values = scales.kernel_at(position)(rows.Z, rows.Z[:8])
@@ -69,6 +72,15 @@ def test_a_left_out_landmark_leaves_the_basis_too(rng):
         without = Expansion(rows, [others]).problem(0, hyperparameters)[0]
         refit = given_sites(without, tuple(part * (np.arange(60) != row) for part in fit.sites), 1.0)
         assert values[row] == pytest.approx(without.signs[row] * refit.margin[row])
+
+
+@pytest.mark.parametrize("collinear", [False, True])
+def test_single_precision_is_used_only_where_it_is_close(rng, collinear):
+    values, weights = rng.standard_normal((900, 300)), rng.random(900)
+    values[:, 0] += collinear * 1e5 * values[:, 1]
+    whitened = np.linalg.qr(np.vstack([values * np.sqrt(weights[:, None]), np.eye(300)]))[0][:900]
+    variances = DenseDesign(values).spread(weights, np.ones(300))[1]
+    np.testing.assert_allclose(variances, np.sum(whitened**2, axis=1) / weights, rtol=1e-4)
 
 
 def test_columns_that_are_alike_keep_like_scales(rng):

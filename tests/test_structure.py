@@ -72,6 +72,10 @@ class SparseDesign:
     def gram(self, weights, diagonal):
         return (self.values.T @ (self.values * weights[:, None])).toarray() + np.diag(diagonal)
 
+    def spread(self, weights, diagonal):
+        root = np.linalg.cholesky(np.linalg.inv(self.gram(weights, diagonal)))
+        return root, self.variances(root)
+
     def variances(self, root):
         return np.sum((self.values @ root) ** 2, axis=1)
 

@@ -66,8 +66,8 @@ class Link:
 
         return np.concatenate(thread_map(of_block, row_blocks(len(scores), 4 * self.weights.size)))
 
-    def errors(self, scores: Array, errors: Array) -> Array:
-        """The linked scores' errors, to first order, from the scores' errors of shape (SVMs, rows, draws)."""
+    def with_errors(self, scores: Array, errors: Array) -> tuple[Array, Array]:
+        """The linked scores and, to first order, their errors, from errors of shape (SVMs, rows, draws)."""
         standard, (_, mixing, bends) = self._standardised(scores), _parts(self.weights)
         slopes = 1 + np.einsum("ikj,kj->ki", _bent_slopes(standard), bends)
         linked = np.tensordot(mixing, errors, 1) + slopes[..., None] * errors
@@ -76,7 +76,7 @@ class Link:
         for k, root in enumerate(self.roots):
             own_sd = np.hypot(self.scale * np.linalg.norm(_features(standard, k) @ root, axis=1), blind_sds[k])
             linked[k] += own_sd[:, None] * even_normals(errors.shape[2], len(errors) + k)
-        return linked
+        return means, linked
 
     def _standardised(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale

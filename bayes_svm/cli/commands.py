@@ -13,6 +13,7 @@ import bayes_svm
 from bayes_svm.cli.tables import read_table, to_csv
 from bayes_svm.data.cells import find_column, read_labels, read_numbers
 from bayes_svm.data.encoding import Encoder, NumberColumn
+from bayes_svm.features.basis import distinct
 from bayes_svm.files import write_whole
 from bayes_svm.models.noise import Flip, Noise, Relabel
 
@@ -134,7 +135,7 @@ def _data_held(model: Any, keep_data: bool) -> str:
     if keep_data:
         return "the training data"
     if isinstance(model, bayes_svm.BayesianSVC) and not model.posterior_.has_named_weights:
-        count = sum(basis.landmarks.shape[0] for basis in model.posterior_.functions.distinct_bases if basis)
+        count = sum(basis.landmarks.shape[0] for basis in distinct(model.posterior_.functions.bases) if basis)
         return f"up to {count} training rows, without their labels, as the kernel's landmarks"
     return "no training rows"
 

@@ -51,6 +51,11 @@ class TrainingRows:
         """How much of the loss's weight one independent row carries, whatever its group."""
         return replace(self, groups=None).design_effect(self.label_residuals, self.loss_weights)
 
+    @cached_property
+    def independent_weights(self) -> Array:
+        """The weights, in units of independent observations of the label."""
+        return self.weights / self.design_effect(self.label_residuals, self.weights)
+
     @property
     def greatest_group_effect(self) -> float:
         """How many rows of a group tell as much about the classes' shares as one independent row."""

@@ -82,8 +82,8 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
                 fit = partial(_fit_fold, self.estimator, classes[labels], None if sample_weight is None else weights)
                 everything = np.flatnonzero(weights), None
                 if needs_encoding(X):
-                    classifier, encoder = self._fit_to_all(X, lambda rows: fit(rows, everything))
-                    outputs = job_map(partial(fit, encoder.transform(X) if encoder else X), splits, 1e6 * len(labels))
+                    classifier, encoder, encoded = self._fit_to_all(X, lambda rows: fit(rows, everything))
+                    outputs = job_map(partial(fit, encoded), splits, 1e6 * len(labels))
                 else:
                     classifier, *outputs = job_map(partial(fit, X), [everything, *splits], 1e6 * len(labels))
                 table, tested = _mean_by_row(outputs, [test for _, test in splits], len(labels))
@@ -101,14 +101,14 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         self._end_fit(posterior, encoder)
         return self
 
-    def _fit_to_all(self, X: Table, fit: Callable[[Table], Any]) -> tuple[Any, Encoder | None]:
+    def _fit_to_all(self, X: Table, fit: Callable[[Table], Any]) -> tuple[Any, Encoder | None, Table]:
         """A classifier that can read categories or empty cells gets them as they are. Only trying tells."""
         try:
-            return fit(X), None
+            return fit(X), None, X
         except (TypeError, ValueError):
             if (encoder := Encoder.fit(X)) is None:
                 raise
-            return fit(encoder.transform(X)), encoder
+            return fit(encoded := encoder.transform(X)), encoder, encoded
 
     def _check_estimator(self, n_classes: int) -> None:
         frozen = isinstance(self.estimator, FrozenEstimator)

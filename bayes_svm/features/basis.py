@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from bayes_svm.arrays import Array, Matrix, dense, row_blocks, squared_norms
 from bayes_svm.features.kernels import Kernel
+from bayes_svm.linalg import multiplier
 from bayes_svm.runtime.parallel import thread_map
 
 RANK_TOLERANCE = 1e-8
@@ -24,14 +25,9 @@ class Basis:
     @classmethod
     def on(cls, kernel: Kernel, rows: Matrix) -> "Basis":
         """Use `rows` as landmarks, less those that the others already span."""
-        gram = kernel(rows, landmarks := kernel.as_landmarks(rows))
-        # Pivoting on correlations keeps one huge row from making the rest look like rounding error.
-        norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-        factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=RANK_TOLERANCE)
-        if rank == 0:
-            return cls(kernel, landmarks[:1], np.zeros((1, 1)))
-        kept = pivots[:rank] - 1
-        return cls(kernel, landmarks[kept], np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) / norms[kept, None])
+        landmarks = kernel.as_landmarks(rows)
+        kept, projection = whitening(kernel(rows, landmarks))
+        return cls(kernel, landmarks[kept], projection)
 
     @property
     def size(self) -> int:
@@ -44,6 +40,22 @@ class Basis:
         rotation, triangle = np.linalg.qr(directions @ fixed)
         rotation *= np.copysign(1, triangle.diagonal())
         return Basis(self.kernel, rotation.T @ directions, np.eye(self.size)), rotation
+
+
+def whitening(gram: Array) -> tuple[Array, Array]:
+    """The rows that span all those of a Gram matrix, and the triangular root of their own Gram matrix's inverse."""
+    # Pivoting on correlations keeps one huge row from making the rest look like rounding error.
+    norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=RANK_TOLERANCE)
+    if rank == 0:
+        return np.zeros(1, int), np.zeros((1, 1))
+    kept = pivots[:rank] - 1
+    return kept, np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) / norms[kept, None]
+
+
+def distinct(bases: Sequence[Basis | None]) -> list[Basis | None]:
+    """Either all the SVMs share one basis, or each has its own."""
+    return [bases[0]] if all(basis is bases[0] for basis in bases) else list(bases)
 
 
 def padded_alike(bases: Sequence[Basis]) -> list[Basis]:
@@ -62,16 +74,17 @@ def expand(basis: Basis | None, Z: Matrix) -> tuple[Array, Array]:
 
     With no basis, φ is the identity.
     """
-    rows, size = Z.shape[0], basis.size if basis else Z.shape[1]
-    design, residual = np.empty((rows, size + 1)), np.zeros(rows)
+    design = np.empty((Z.shape[0], (basis.size if basis else Z.shape[1]) + 1))
     design[:, -1] = 1
+    residual, blocks = np.zeros(len(design)), row_blocks(len(design), design.shape[1] - 1)
+    if basis is None:
+        thread_map(lambda block: np.copyto(design[block, :-1], dense(Z[block])), blocks)
+        return design, residual
+    project = multiplier(basis.projection)
 
     def fill(block: slice) -> None:
-        if basis is None:
-            design[block, :-1] = dense(Z[block])
-            return
-        features = np.matmul(basis.kernel(Z[block], basis.landmarks), basis.projection, out=design[block, :-1])
+        design[block, :-1] = features = project(basis.kernel(Z[block], basis.landmarks))
         residual[block] = np.maximum(basis.kernel.diagonal(Z[block]) - squared_norms(features), 0)
 
-    thread_map(fill, row_blocks(rows, size))
+    thread_map(fill, blocks)
     return design, residual

@@ -1,12 +1,18 @@
 """The design matrix Φ, whose rows are (φ(xᵢ), 1), as EP, the mode and the sampler use it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from bayes_svm.arrays import Array, row_blocks, squared_norms
+from bayes_svm.linalg import covariance_root, multiplier
 from bayes_svm.runtime.parallel import thread_map
+
+SINGLE_WIDTH = 100  # A narrower design is bound by memory, and gains nothing from single precision.
+MOST_INFLATION = 1e5  # Of a variance, by collinearity. Single precision's error grows as much, to about 1%.
 
 
 class Design(Protocol):
@@ -21,6 +27,9 @@ class Design(Protocol):
 
     def gram(self, weights: Array, diagonal: Array) -> Array:
         """Φᵀ·diag(weights)·Φ + diag(diagonal), for weights that are not negative."""
+
+    def spread(self, weights: Array, diagonal: Array) -> tuple[Array, Array]:
+        """A root of that matrix's inverse, and `variances(root)`, as closely as an approximation needs them."""
 
     def variances(self, root: Array) -> Array:
         """The variance of each element of Φ·θ when θ has covariance root·rootᵀ."""
@@ -38,25 +47,44 @@ class DenseDesign:
     def width(self) -> int:
         return self.values.shape[1]
 
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether sums of squares are far from overflowing in single precision."""
+        return bool(np.vdot(self.values, self.values) < 1e20)
+
     def times(self, theta: Array) -> Array:
         return self.values @ theta
 
     def transposed_times(self, values: Array) -> Array:
         return values @ self.values
 
-    def gram(self, weights: Array, diagonal: Array) -> Array:
+    def gram(self, weights: Array, diagonal: Array, dtype: type[np.floating] = np.float64) -> Array:
         rows, width = np.flatnonzero(weights > 0), len(diagonal)  # Most rows have no curvature, and are not read.
 
         def of_block(block: slice) -> Array:
-            scaled = self.values[rows[block]]
-            scaled *= np.sqrt(weights[rows[block], None])
+            scaled = self.values[rows[block]].astype(dtype, copy=False)
+            scaled *= np.sqrt(weights[rows[block], None]).astype(dtype)
             return scaled.T @ scaled
 
-        return sum(thread_map(of_block, row_blocks(len(rows), width, max(2**19, 8 * width**2))), np.diag(diagonal))
+        return sum(thread_map(of_block, row_blocks(len(rows), width, max(2**19, 4 * width**2))), np.diag(diagonal))
+
+    def spread(self, weights: Array, diagonal: Array) -> tuple[Array, Array]:
+        if self.width >= SINGLE_WIDTH and self.bounded:
+            gram = self.gram(np.where(weights > 1e-12 * weights.max(), weights, 0), diagonal, np.float32)
+            with suppress(ValueError):
+                root = covariance_root(gram)
+                if (gram.diagonal() * squared_norms(root)).max() < MOST_INFLATION:
+                    return root, self.variances(root.astype(np.float32)).astype(float)
+        root = covariance_root(self.gram(weights, diagonal))
+        return root, self.variances(root)
 
     def variances(self, root: Array) -> Array:
-        blocks = row_blocks(*self.values.shape)
-        return np.concatenate(thread_map(lambda block: squared_norms(self.values[block] @ root), blocks))
+        times_root = multiplier(root)
+
+        def of_block(block: slice) -> Array:
+            return squared_norms(times_root(self.values[block].astype(root.dtype, copy=False)))
+
+        return np.concatenate(thread_map(of_block, row_blocks(*self.values.shape)))
 
     def subset(self, rows: slice) -> "DenseDesign":
         return DenseDesign(self.values[rows].copy())

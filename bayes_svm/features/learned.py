@@ -75,4 +75,4 @@ class LearnedKernel(Kernel):
     def _ranks(self, X: Matrix) -> Array:
         from bayes_svm.features.rough import ranks
 
-        return ranks(dense(X).take(self._rough, axis=1), self.knots[self._rough])
+        return ranks(np.ascontiguousarray(dense(X).T[self._rough]), self.knots[self._rough])

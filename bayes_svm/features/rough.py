@@ -9,13 +9,12 @@ from bayes_svm.runtime.jit import compiled
 @compiled
 def ranks(X: Array, knots: Array) -> Array:
     """Each value's place among its column's evenly ranked knots, from 0 to 1."""
-    out, last = np.empty((X.shape[1], X.shape[0]), np.float32), knots.shape[1] - 1
-    for j in range(X.shape[1]):
-        for i in range(X.shape[0]):
-            value, below, span = min(max(X[i, j], knots[j, 0]), knots[j, last]), 0, last
-            while span > 1:
-                below += span // 2 * (knots[j, below + span // 2] <= value)
-                span -= span // 2
+    out, last = np.empty(X.shape, np.float32), knots.shape[1] - 1
+    for j in range(len(X)):
+        for i in range(X.shape[1]):
+            value, below = min(max(X[j, i], knots[j, 0]), knots[j, last]), 0
+            for k in range(1, last):  # Counting vectorises, and so beats a binary search.
+                below += knots[j, k] <= value
             out[j, i] = (below + (value - knots[j, below]) / (knots[j, below + 1] - knots[j, below] + 1e-300)) / last
     return out
 

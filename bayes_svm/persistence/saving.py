@@ -10,6 +10,7 @@ import xarray as xr
 from bayes_svm.calibration.posterior import ClassifierPosterior, SigmoidPosterior
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.estimators.base import BayesianEstimator
+from bayes_svm.features.basis import distinct
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc.trace import Trace
@@ -134,7 +135,7 @@ def _classifier(posterior: ClassifierPosterior, data: bool) -> Fields:
 def _svm(posterior: SVMPosterior, data: bool) -> Fields:
     functions = posterior.functions if data else posterior.functions.without_linear_landmarks()
     hyperparameters, kernel = posterior.hyperparameters, functions.kernel
-    bases = [basis for basis in functions.distinct_bases if basis]
+    bases = [basis for basis in distinct(functions.bases) if basis]
     fields = _column_reader(posterior.reader) | {
         "model": "svm",
         "svm.C": hyperparameters.C,

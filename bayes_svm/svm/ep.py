@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_svm.arrays import Array
-from bayes_svm.linalg import covariance_root
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.mode import central_path
 from bayes_svm.svm.problem import Problem
@@ -34,9 +33,9 @@ class Approximation:
 
 def given_sites(problem: Problem, sites: Sites, share: Array | float) -> Approximation:
     tau, nu = sites
-    root = covariance_root(problem.hessian(tau))
+    root, variance = problem.design.spread(tau, problem.precision)
     mean = root @ (problem.pull(nu) @ root)
-    margin, variance = problem.margins(mean), problem.design.variances(root)
+    margin = problem.margins(mean)
     kept = np.maximum(1 - share * tau * variance, 1e-9)
     return Approximation(mean, root, sites, margin, variance, (margin - share * nu * variance) / kept, variance / kept)
 

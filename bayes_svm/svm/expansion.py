@@ -9,7 +9,7 @@ from scipy import sparse
 
 from bayes_svm.arrays import Array, dense
 from bayes_svm.data.training import TrainingRows
-from bayes_svm.features.basis import Basis, expand, linear_basis, padded_alike
+from bayes_svm.features.basis import Basis, distinct, expand, linear_basis, padded_alike
 from bayes_svm.features.design import DenseDesign
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.scaling import Scaler
@@ -17,6 +17,11 @@ from bayes_svm.svm.problem import Hyperparameters, Problem
 
 if TYPE_CHECKING:
     import pymc as pm
+
+
+def fit_flops(rows: int, size: int, svms: int) -> float:
+    """The rough cost of fitting SVMs by EP."""
+    return 20.0 * rows * size**2 * svms
 
 
 @dataclass
@@ -43,8 +48,7 @@ class Expansion:
 
     @property
     def flops(self) -> float:
-        """The rough cost of fitting every SVM by EP."""
-        return 20.0 * len(self.rows) * self.size**2 * len(self.bases)
+        return fit_flops(len(self.rows), self.size, len(self.bases))
 
     def with_rows(self, rows: TrainingRows) -> "Expansion":
         """The same bases on more of the rows."""
@@ -56,18 +60,13 @@ class Expansion:
 
     def with_kernel(self, kernel: Kernel) -> "Expansion":
         """On the same landmarks."""
-        distinct = self.bases[:1] if self._shares_basis else self.bases
-        bases = padded_alike([Basis.on(kernel, basis.landmarks) for basis in distinct if basis])
+        bases = padded_alike([Basis.on(kernel, basis.landmarks) for basis in distinct(self.bases) if basis])
         return Expansion(self.rows, bases * (len(self.bases) // len(bases)))
-
-    @property
-    def _shares_basis(self) -> bool:
-        return all(basis is self.bases[0] for basis in self.bases)
 
     def problem(self, k: int, hyperparameters: Hyperparameters) -> tuple[Problem, Array]:
         """SVM k's posterior, and the prior variance at each row that its basis leaves out."""
         design, residual = self.shared or expand(self.bases[k], self.rows.Z)
-        if self._shares_basis:
+        if len(distinct(self.bases)) == 1:
             self.shared = design, residual
         problem = Problem.build(DenseDesign(design), *self._signs_and_weights(k), hyperparameters)
         return problem, hyperparameters.temperature * residual

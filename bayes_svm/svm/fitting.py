@@ -45,8 +45,8 @@ class ApproximateSVMs:
 
     def sigmoid_density(self, scores: Sequence[Array]) -> SigmoidDensity:
         rows = self.expansion.rows
-        weights = rows.weights / rows.design_effect(rows.label_residuals, rows.weights)
-        return SigmoidDensity.build(np.column_stack(scores), rows.labels, weights, rows.verified, self.noise, True)
+        table = np.column_stack(scores)
+        return SigmoidDensity.build(table, rows.labels, rows.independent_weights, rows.verified, self.noise, True)
 
     def linked_density(self, scores: Sequence[Array]) -> tuple[Link, SigmoidDensity]:
         """The link, and the sigmoid's posterior on linked scores, with weights that count independent observations."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_svm.arrays import Array, Matrix, even_normals, row_blocks, squared_norms
-from bayes_svm.features.basis import Basis, expand
+from bayes_svm.features.basis import Basis, distinct, expand
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.runtime.parallel import thread_map
@@ -33,14 +33,9 @@ class DecisionFunctions:
     def basis_size(self) -> int:
         return self.means.shape[1] - 1
 
-    @property
-    def distinct_bases(self) -> list[Basis | None]:
-        """Either all the SVMs share one basis, or each has its own."""
-        return [self.bases[0]] if all(basis is self.bases[0] for basis in self.bases) else list(self.bases)
-
     def expand(self, Z: Matrix) -> Expanded:
-        distinct = [expand(basis, Z) for basis in self.distinct_bases]
-        return distinct * (len(self.bases) // len(distinct))
+        expanded = [expand(basis, Z) for basis in distinct(self.bases)]
+        return expanded * (len(self.bases) // len(expanded))
 
     def moments(self, Z: Matrix) -> Array:
         """The posterior mean and variance of each decision value, as (2, rows, SVMs)."""
@@ -70,7 +65,7 @@ class DecisionFunctions:
         """The same functions. A linear basis needs only the span of its landmarks, so it need not keep them."""
         if not self.in_columns or self.bases[0] is None:
             return self
-        turned = [basis.without_landmarks() for basis in self.distinct_bases if basis]
+        turned = [basis.without_landmarks() for basis in distinct(self.bases) if basis]
         bases, rotations = zip(*turned * (len(self.bases) // len(turned)), strict=True)
         means, roots = self.means.copy(), self.roots.copy()
         for mean, root, rotation in zip(means, roots, rotations, strict=True):

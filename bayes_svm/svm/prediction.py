@@ -62,5 +62,4 @@ class SVMPrediction(ClassPrediction):
         errors = functions.values(self.inputs, *self.posterior.weight_draws, expanded)
         errors -= mean.T[..., None]
         errors *= shrinkage(variance).T[..., None]
-        scores, link = mean * shrinkage(variance), self.posterior.link
-        return link(scores), link.errors(scores, errors)
+        return self.posterior.link.with_errors(mean * shrinkage(variance), errors)

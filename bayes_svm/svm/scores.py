@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_svm.arrays import Array, row_blocks, squared_norms
 from bayes_svm.features.basis import Basis
+from bayes_svm.linalg import multiplier
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.problem import Problem
 
@@ -63,11 +64,16 @@ def _without_own_landmarks(problem: Problem, fit: Approximation, basis: Basis | 
         return fit.loo_margin
     rows = np.argpartition(residual, min(basis.size, len(residual)) - 1)[: basis.size]
     features = problem.design.dense_rows(rows)
-    mixtures = features[:, :-1] @ basis.projection.T  # Of the landmarks. For a landmark, it is that one alone.
-    own = np.abs(mixtures - np.eye(mixtures.shape[1])[mixtures.argmax(axis=1)]).max(axis=1) < 0.01
-    rows, coefficients = rows[own], basis.projection[mixtures.argmax(axis=1)[own]]
-    whitened, variance = coefficients @ fit.root[:-1], fit.variance[rows]
-    slope = problem.signs[rows] * np.einsum("ij,ij->i", features[own] @ fit.root, whitened) / variance  # On the margin.
+    # A row's features are a mixture of the landmarks', and a landmark's is that one alone. Tags show which.
+    count = len(basis.projection)
+    tags = np.column_stack([np.arange(count), np.random.default_rng(0).standard_normal((count, 3))])
+    mixed = features[:, :-1] @ (basis.projection.T @ tags)
+    landmarks = np.clip(np.rint(mixed[:, 0]), 0, count - 1).astype(int)
+    own = np.abs(mixed - tags[landmarks])[:, 1:].max(axis=1) < 0.01
+    rows, coefficients = rows[own], basis.projection[landmarks[own]]
+    whitened, variance = multiplier(fit.root[:-1])(coefficients), fit.variance[rows]
+    covariance = np.einsum("ij,ij->i", multiplier(fit.root)(features[own]), whitened)
+    slope = problem.signs[rows] * covariance / variance  # Of the coefficient on the margin.
     mean = coefficients @ fit.mean[:-1] + slope * (fit.loo_margin - fit.margin)[rows]
     spread = squared_norms(whitened) + slope**2 * (fit.loo_variance[rows] - variance)
     margin = fit.loo_margin.copy()

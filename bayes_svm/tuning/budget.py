@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_svm.svm.expansion import fit_flops
+
 EXACT_ROWS, EXACT_LINEAR = 300, 2048
 FIRST_BASIS, LARGEST_BASIS = 128, 1024
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
 LARGEST_FIT_FLOPS = 1.5e12
 # What each doubling of the basis must save, since it slows sampling severalfold: in all, and as a share of the loss.
 LEAST_GAIN, LEAST_SHARE = 2.0, 0.006
+COSTLY_FLOPS = 2e11  # A basis that takes more to fit must save a share that is as much larger.
 
 
 class Stage(NamedTuple):
@@ -53,7 +56,7 @@ class Budget:
             return [min(self.rows, self.columns)]
         if self.basis_size or self.rows <= EXACT_ROWS:
             return [min(self.basis_size or self.rows, self.rows)]
-        by_time = np.sqrt(LARGEST_FIT_FLOPS / (20 * self.rows * self.svms))
+        by_time = np.sqrt(LARGEST_FIT_FLOPS / fit_flops(self.rows, 1, self.svms))
         largest = min(max(int(min(LARGEST_BASIS, DESIGN_FLOATS / self.rows, by_time)), FIRST_BASIS), self.rows)
         sizes = [min(max(FIRST_BASIS, self.columns), largest)]
         while sizes[-1] < largest:
@@ -67,8 +70,9 @@ class Budget:
 
     def price(self, size: int, larger: int, loss: float) -> float:
         """How much of the total left-out log `loss` a larger basis must save."""
-        return float(np.log2(max(larger / size, 2))) * max(LEAST_GAIN, LEAST_SHARE * loss)
+        share = LEAST_SHARE * max(fit_flops(self.sizing_rows, larger, self.svms) / COSTLY_FLOPS, 1)
+        return float(np.log2(max(larger / size, 2))) * max(LEAST_GAIN, share * loss)
 
     def looks_past(self, size: int) -> bool:
         """Whether to try the next size though this one did not pay. With many rows, gains can come late."""
-        return 16 * size <= self.rows
+        return 16 * size <= self.rows and fit_flops(self.sizing_rows, size, self.svms) < COSTLY_FLOPS

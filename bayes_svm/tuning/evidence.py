@@ -7,7 +7,8 @@ import numpy as np
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.data.training import TrainingRows
-from bayes_svm.features.basis import Basis
+from bayes_svm.features.basis import Basis, whitening
+from bayes_svm.features.kernels import Kernel
 from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.svm.ep import Approximation, given_sites, matched_sites
 from bayes_svm.svm.expansion import Expansion
@@ -16,6 +17,19 @@ from bayes_svm.svm.problem import Hyperparameters, Problem
 
 DAMPING = 0.7
 THREAD_WORTHY_FLOPS = 1e7
+
+
+class KernelExpansion(Expansion):
+    """A shared basis on some of the rows themselves, which keeps the kernel's values for its gradient."""
+
+    def __init__(self, rows: TrainingRows, kernel: Kernel, landmark_rows: Array) -> None:
+        landmarks, blocks = rows.Z[landmark_rows], row_blocks(len(rows), len(landmark_rows))
+        values = np.concatenate(thread_map(lambda block: kernel(rows.Z[block], landmarks), blocks))
+        kept, projection = whitening(values[landmark_rows])
+        self.basis, self.landmark_rows = Basis(kernel, landmarks[kept], projection), landmark_rows[kept]
+        self.values, self.design = values.take(kept, axis=1), np.ones((len(rows), len(kept) + 1))
+        thread_map(lambda block: np.matmul(self.values[block], projection, out=self.design[block, :-1]), blocks)
+        super().__init__(rows, [self.basis] * len(rows.positives), shared=(self.design, np.zeros(len(rows))))
 
 
 @dataclass(frozen=True)
@@ -28,33 +42,16 @@ class Evidence:
     expansion: Expansion
     problems: Sequence[Problem]
     fits: Sequence[Approximation]
-    values: Array | None  # Of the kernel, between the rows and the landmarks, if its gradient is wanted.
 
     @classmethod
-    def of_kernel(
-        cls, rows: TrainingRows, basis: Basis, hyperparameters: Hyperparameters, sites: Sequence[Sites]
-    ) -> "Evidence":
-        values, design = np.empty((len(rows), basis.landmarks.shape[0])), np.ones((len(rows), basis.size + 1))
-
-        def fill(block: slice) -> None:
-            values[block] = basis.kernel(rows.Z[block], basis.landmarks)
-            np.matmul(values[block], basis.projection, out=design[block, :-1])
-
-        thread_map(fill, row_blocks(len(rows), basis.size + rows.Z.shape[1]))
-        expansion = Expansion(rows, [basis] * len(sites), shared=(design, np.zeros(len(rows))))
-        return cls.of(expansion, hyperparameters, sites, values)
-
-    @classmethod
-    def of(
-        cls, expansion: Expansion, hyperparameters: Hyperparameters, sites: Sequence[Sites], values: Array | None = None
-    ) -> "Evidence":
+    def of(cls, expansion: Expansion, hyperparameters: Hyperparameters, sites: Sequence[Sites]) -> "Evidence":
         problems = [expansion.problem(k, hyperparameters)[0] for k in range(len(sites))]
         fits = thread_map(
             lambda k: given_sites(problems[k], sites[k], expansion.rows.share),
             range(len(sites)),
             parallel=expansion.flops > THREAD_WORTHY_FLOPS * len(sites),
         )
-        return cls(expansion, problems, fits, values)
+        return cls(expansion, problems, fits)
 
     @property
     def value(self) -> float:
@@ -85,20 +82,22 @@ class Evidence:
         With G the gradient in the rows' Gram matrix ΦΦᵀ, GΦ = ½ Σ (force·meanᵀ − τΦ·covariance) over the SVMs.
         The chain rule then runs through ΦΦᵀ = k(rows, landmarks)·k(landmarks, landmarks)⁻¹·k(landmarks, rows).
         """
-        basis, Z, values = self.expansion.bases[0], self.expansion.rows.Z, self.values
-        if basis is None or values is None or self.expansion.shared is None:
+        if not isinstance(expansion := self.expansion, KernelExpansion):
             return np.zeros((2, 1))
-        design, kernel, landmarks = self.expansion.shared[0], basis.kernel, basis.landmarks
+        Z, basis, design = expansion.rows.Z, expansion.basis, expansion.design
         forces = np.column_stack([p.signs * fit.forces for p, fit in zip(self.problems, self.fits, strict=True)])
         means = np.array([fit.mean[:-1] for fit in self.fits]) @ basis.projection.T
         covariances = [fit.root @ (basis.projection @ fit.root[:-1]).T for fit in self.fits]
+        by_value, blocks = forces @ means, row_blocks(*design.shape)
 
-        def of_block(block: slice) -> tuple[Array, Array]:
-            by_value = forces[block] @ means
+        def complete(block: slice) -> Array:
             for fit, covariance in zip(self.fits, covariances, strict=True):
-                by_value -= fit.sites[0][block, None] * (design[block] @ covariance)
-            return kernel.gradient(Z[block], landmarks, values[block], by_value), design[block, :-1].T @ by_value
+                by_value[block] -= fit.sites[0][block, None] * (design[block] @ covariance)
+            return design[block, :-1].T @ by_value[block]
 
-        by_rows, crossed = map(sum, zip(*thread_map(of_block, row_blocks(len(design), design.shape[1])), strict=True))
-        by_gram = -basis.projection @ crossed / 2
-        return by_rows + kernel.gradient(landmarks, landmarks, kernel(landmarks, landmarks), by_gram)
+        def of_block(block: slice) -> Array:
+            return basis.kernel.gradient(Z[block], basis.landmarks, expansion.values[block], by_value[block])
+
+        crossed = np.sum(thread_map(complete, blocks), axis=0)
+        by_value[expansion.landmark_rows] -= basis.projection @ crossed / 2
+        return np.sum(thread_map(of_block, blocks), axis=0)

@@ -13,13 +13,13 @@ from bayes_svm.models.noise import Noise
 from bayes_svm.runtime.scope import report
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.expansion import Expansion
-from bayes_svm.svm.losses import Loss, Sites, SquaredHinge
+from bayes_svm.svm.losses import Loss, SquaredHinge
 from bayes_svm.svm.problem import Hyperparameters, Prior
 from bayes_svm.svm.temperature import understatement
 from bayes_svm.tuning.budget import Budget, Stage
-from bayes_svm.tuning.evidence import Evidence
+from bayes_svm.tuning.evidence import Evidence, KernelExpansion
 from bayes_svm.tuning.scales import AMPLITUDE, GAMMA, ROUGHNESS, Scales
-from bayes_svm.tuning.trial import Trial
+from bayes_svm.tuning.trial import Start, Trial
 
 GAMMA_STARTS = (1, 8, 64)  # Fine structure gives a smooth kernel no slope to climb.
 # The evidence fits f to the labels, though only its image under the sigmoid need fit them: a smoother f often does.
@@ -70,10 +70,11 @@ class Search:
                 near = self._try(expansion, position, near)
             temperature = self._hyperparameters(position).temperature * understatement(near.fits)
         hyperparameters = replace(self._hyperparameters(position), temperature=temperature)
-        trial = Trial.run(expansion, hyperparameters, self.noise, near, ROUGH if self.noise else None)
+        start = near.as_start(expansion) if near else Start()
+        trial = Trial.run(expansion, hyperparameters, self.noise, start, ROUGH if self.noise else None)
         if self.noise:
             doubted = replace(expansion, label_weights=trial.label_weights())
-            trial = Trial.run(doubted, hyperparameters, self.noise, trial, None)
+            trial = Trial.run(doubted, hyperparameters, self.noise, trial.as_start(doubted), None)
         return trial
 
     def _hyperparameters(self, position: Array) -> Hyperparameters:
@@ -86,18 +87,16 @@ class Search:
         rows, scales = self.rows.head(stage.rows), self.scales
         if near is None:
             first = self._hyperparameters(position).cost * rows.loss_weights
-            sites, landmarks = [(first, first)] * len(rows.positives), rows.Z[: stage.landmarks]
+            sites, landmarks = [(first, first)] * len(rows.positives), np.arange(len(rows))[: stage.landmarks]
         else:
             near = self._with_rows(near, rows, position)
-            sites, landmarks = [fit.sites for fit in near.fits], rows.Z[_landmark_order(near.fits)[: stage.landmarks]]
-        fixed = None if scales.kernel_is_free else self._on_landmarks(rows, landmarks, position)
+            sites, landmarks = [fit.sites for fit in near.fits], _landmark_order(near.fits)[: stage.landmarks]
+        fixed = None if scales.kernel_is_free else self._on_landmarks(rows, rows.Z[landmarks], position)
 
         def evidence(at: Array) -> Evidence:
             # The hinge's best f is a step, which would teach the kernel nothing of the probabilities.
             hyperparameters = replace(self._hyperparameters(at), loss=SquaredHinge())
-            if fixed:
-                return Evidence.of(fixed, hyperparameters, sites)
-            return Evidence.of_kernel(rows, Basis.on(scales.kernel_at(at), landmarks), hyperparameters, sites)
+            return Evidence.of(fixed or KernelExpansion(rows, scales.kernel_at(at), landmarks), hyperparameters, sites)
 
         def gradient(at: Array) -> Array:
             """EP takes one sweep for each of the optimiser's steps, so the two settle together."""
@@ -114,7 +113,9 @@ class Search:
         position = scales.climb(position, gradient, stage.steps)
         if near is None:  # Later stages have the rows to tell the columns apart.
             position = scales.pooled(position, gradient)
-        return position, self._try(fixed or self._on_landmarks(rows, landmarks, position), position, sites)
+        return position, self._try(
+            fixed or self._on_landmarks(rows, rows.Z[landmarks], position), position, Start(sites)
+        )
 
     def _grow_basis(self, position: Array, near: Trial | None) -> Trial:
         """The smallest basis that no larger one beats by enough to pay for itself."""
@@ -161,7 +162,8 @@ class Search:
         same = len(rows) == len(near.expansion.rows)
         return near if same else self._try(near.expansion.with_rows(rows), position, near)
 
-    def _try(self, expansion: Expansion, position: Array, start: Trial | Sequence[Sites] | None = None) -> Trial:
+    def _try(self, expansion: Expansion, position: Array, near: Trial | Start | None = None) -> Trial:
+        start = near.as_start(expansion) if isinstance(near, Trial) else near or Start()
         trial = Trial.run(expansion, self._hyperparameters(position), self.noise, start, ROUGH)
         gamma = self.scales.kernel_at(position).gamma
         self.log.append(

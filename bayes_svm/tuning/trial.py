@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr
@@ -21,6 +23,13 @@ from bayes_svm.svm.problem import Hyperparameters
 from bayes_svm.svm.scores import leave_groups_out, loo_scores
 
 
+class Start(NamedTuple):
+    """What is known of the answer already."""
+
+    fits: Sequence[Sites | Approximation] = ()  # For each SVM: its sites, or its fit to a sample of the rows.
+    sigmoid: Array | None = None
+
+
 @dataclass
 class Trial(ApproximateSVMs):
     truncation_error: float  # About how much log density the basis misses.
@@ -32,21 +41,18 @@ class Trial(ApproximateSVMs):
         expansion: Expansion,
         hyperparameters: Hyperparameters,
         noise: Noise | None,
-        start: "Trial | Sequence[Sites] | None",
+        start: Start,
         tolerance: float | None,
     ) -> "Trial":
-        """`start` is each SVM's sites, or a similar trial with the same rows or the same bases."""
-        starts: Sequence[Approximation | Sites | None] = [None] * len(expansion.bases)
-        if not isinstance(start, Trial):
-            starts = start or starts
-        elif len(start.expansion.rows) == len(expansion.rows):
-            starts = [fit.sites for fit in start.fits]
-        elif start.expansion.bases[0] is expansion.bases[0]:
-            starts = start.fits
-        task = partial(_fit_svm, expansion, hyperparameters, tolerance)
-        fits, scores, errors = zip(*job_map(task, list(enumerate(starts)), expansion.flops / len(starts)), strict=True)
-        guess = start.sigmoid_mode if isinstance(start, Trial) else None
-        return cls(expansion, hyperparameters, fits, scores, noise, float(np.mean(errors)), guess)
+        task, count = partial(_fit_svm, expansion, hyperparameters, tolerance), len(expansion.bases)
+        tasks = list(zip_longest(range(count), start.fits))
+        fits, scores, errors = zip(*job_map(task, tasks, expansion.flops / count), strict=True)
+        return cls(expansion, hyperparameters, fits, scores, noise, float(np.mean(errors)), start.sigmoid)
+
+    def as_start(self, expansion: Expansion) -> Start:
+        """For an expansion with the same rows, or with the same bases on more rows."""
+        same_rows = len(self.expansion.rows) == len(expansion.rows)
+        return Start([fit.sites for fit in self.fits] if same_rows else self.fits, self.sigmoid_mode)
 
     @cached_property
     def density(self) -> SigmoidDensity:
