@@ -17,9 +17,9 @@ type Seed = int | np.random.Generator | np.random.RandomState | None
 BLOCK_ELEMENTS = 2**18
 
 
-def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS) -> list[slice]:
+def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS, least: int = 16) -> list[slice]:
     """Slices that cover `rows`. They depend on the shape alone, so sums do not vary with the thread count."""
-    size = max(elements // max(width, 1), 16)
+    size = max(elements // max(width, 1), least)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
@@ -29,6 +29,11 @@ def squared_norms(rows: Matrix) -> Array:
 
 def dense(values: Matrix) -> Array:
     return values.toarray() if isinstance(values, sparse.sparray | sparse.spmatrix) else values
+
+
+def with_short_indices(X: sparse.csr_array) -> sparse.csr_array:
+    """libsvm and liblinear take no others."""
+    return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X, np.int32)), X.shape)
 
 
 def by_class(scores: Array) -> Array:

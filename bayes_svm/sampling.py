@@ -18,12 +18,14 @@ from bayes_svm.mcmc.trace import Trace
 from bayes_svm.models.hinge_svm import Recipe, unmodified_recipe
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
-from bayes_svm.svm.ep import approximate
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.fitting import ADVICE
 from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.problem import Hyperparameters, Prior
 from bayes_svm.svm.sampler import sample_svm
+from bayes_svm.svm.sparse.expansion import SparseExpansion
+from bayes_svm.svm.sparse.fitting import readout_of
+from bayes_svm.svm.sparse.sampler import sample_sparse
 
 
 def sample(
@@ -82,18 +84,24 @@ def sample(
 
 
 def _sample_svm(model: pm.Model, recipe: Recipe, plan: Plan) -> Trace:
-    features, signs, weights = (model[name].get_value(borrow=True) for name in ("X", "y", "weight"))
+    features = model["X"].get_value(borrow=True) if recipe.words is None else recipe.words
+    signs, weights = (model[name].get_value(borrow=True) for name in ("y", "weight"))
     require_memory(2 * plan.draws * plan.chains * features.shape[1], "The draws", "Lower draws or chains.")
     if not np.isin(signs, (-1, 1)).all():
         raise ValueError("The model's data y must hold only −1 and 1.")
     counted = weights > 0
     Z = recipe.scaler.transform(features[counted])
-    rows, basis = TrainingRows.binary(Z, signs[counted] > 0, weights[counted]), linear_basis(Z)
+    rows = TrainingRows.binary(Z, signs[counted] > 0, weights[counted])
     hyperparameters = Hyperparameters(recipe.C, recipe.temperature, Prior(recipe.intercept_scale), LOSSES[recipe.loss])
-    problem = Expansion(rows, [basis]).problem(0, hyperparameters)[0]
-    draws = sample_svm(
-        problem, approximate(problem), plan, Columns(recipe.scaler, basis, recipe.temperature).from_sampled
-    )
+    expansion = Expansion(rows, [linear_basis(Z)]) if recipe.words is None else SparseExpansion.linear(rows)
+    problem = expansion.problem(0, hyperparameters)[0]
+    fit = expansion.approximate(problem, None, None)
+    if recipe.words is None:
+        draws = sample_svm(
+            problem, fit, plan, Columns(recipe.scaler, expansion.bases[0], recipe.temperature).from_sampled
+        )
+    else:
+        draws = sample_sparse(problem, fit, plan, readout_of(np.arange(Z.shape[1]), recipe.scaler), 0).read
     posterior = {model["w"].name: draws.values[..., :-1], model["b"].name: draws.values[..., -1]}
     return Trace(posterior, draws.stats, "mh", draws.verdict(ADVICE), draws.thinning)
 

@@ -69,11 +69,19 @@ class Coupling:
         return softmax(-logsumexp(-odds, axis=2), axis=1)
 
 
+class Softmax(Coupling):
+    """One-against-the-rest margins as logits with one slope."""
+
+    def predict_proba(self, margins):
+        return softmax(self.slope * margins, axis=1)
+
+
 @dataclass
 class Blend:
-    """A multinomial logistic model on the pairwise margins, mixed with their coupling in the best proportion."""
+    """A multinomial logistic model on the margins, mixed with a `simple` reading of them in the best proportion."""
 
     splits: list
+    simple: Coupling
 
     def fit(self, margins, y):
         alphas = np.geomspace(1e-2, 1e3, 6)
@@ -82,7 +90,7 @@ class Blend:
         scaled = scaler.transform(margins)
         logistic = LogisticRegression(alpha=float(np.ravel(search.fit(scaled, y).alpha_)[0]), max_iter=1000)
         held_out = cross_val_predict(logistic, scaled, y, cv=self.splits, method="predict_proba")
-        self.parts = make_pipeline(scaler, logistic.fit(scaled, y)), Coupling().fit(margins, y)
+        self.parts = make_pipeline(scaler, logistic.fit(scaled, y)), self.simple.fit(margins, y)
         coupled = self.parts[1].predict_proba(margins)
         self.share = min(np.linspace(0, 1, 11), key=lambda s: log_loss(y, s * held_out + (1 - s) * coupled))
         return self
@@ -110,15 +118,16 @@ def _folds(y, groups):
     return list(kind(min(5, np.bincount(y).min()), shuffle=True, random_state=0).split(y, y, groups))
 
 
-def _tuned(make, axes, scaler, X, y, groups=None):
+def _tuned(make, axes, scaler, X, y, groups=None, pairwise=True):
     """Choose `make(*cell)` by the log loss of its calibrated out-of-fold margins, which then calibrate it."""
     Z, binary, splits, fitted = scaler.fit_transform(X), y.max() == 1, _folds(y, groups), {}
+    simple = Coupling if pairwise else Softmax
 
     def judge(cell):
         svms = [make(*cell).fit(Z[train], y[train]) for train, _ in splits]
         parts = [svm.decision_function(Z[test]) for svm, (_, test) in zip(svms, splits, strict=True)]
         margins = np.concatenate(parts)[np.argsort(np.concatenate([test for _, test in splits]))]
-        return svms, margins, (Platt() if binary else Coupling()).fit(margins, y).loss
+        return svms, margins, (Platt() if binary else simple()).fit(margins, y).loss
 
     def losses(cells):
         fitted.update(zip(cells, Parallel(-1)(map(delayed(judge), cells)), strict=True))
@@ -126,7 +135,7 @@ def _tuned(make, axes, scaler, X, y, groups=None):
 
     svms, margins, _ = fitted[grid_search(losses, *axes)]
     with threadpool_limits(1):  # These fits are small, and slower on two threads.
-        return FoldEnsemble(scaler, svms, (Platt() if binary else Blend(splits)).fit(margins, y))
+        return FoldEnsemble(scaler, svms, (Platt() if binary else Blend(splits, simple())).fit(margins, y))
 
 
 def tuned_svc(X, y, groups=None):
@@ -139,9 +148,18 @@ def tuned_svc(X, y, groups=None):
 
 
 def tuned_linear_svc(X, y, standardize=True):
-    """For two classes, 0 and 1."""
+    """For classes numbered from 0. Unscaled columns are taken to be words, which need a larger C."""
     scaler = StandardScaler(with_mean=standardize, with_std=standardize)
-    return _tuned(lambda C: LinearSVC(C=C), [(0.001, 0.01, 0.1, 1, 10)], scaler, X, y)
+    grid = (0.001, 0.01, 0.1, 1, 10) if standardize else (0.1, 0.3, 1, 3, 10)
+    return _tuned(lambda C: LinearSVC(C=C), [grid], scaler, X, y, pairwise=False)
+
+
+def tuned_logistic(X, y, lasso):
+    """Ridge or lasso logistic regression on standardised columns, tuned by log loss."""
+    options = {"l1_ratios": [1], "solver": "saga", "tol": 1e-3} if lasso else {"l1_ratios": [0]}
+    alphas = np.geomspace(1e-2, 1e2 if lasso else 1e5, 12)
+    search = LogisticRegressionCV(alphas=alphas, scoring="neg_log_loss", cv=_folds(y, None), max_iter=5000, **options)
+    return make_pipeline(StandardScaler(), search).fit(X, y)
 
 
 def untuned_svc(X, y):

@@ -71,11 +71,11 @@ def test_pymcs_nuts_agrees_with_quadrature(rng):
 
 
 @pytest.mark.parametrize(("loss", "power"), [("hinge", 1), ("squared_hinge", 2)])
-def test_independent_proposals_agree_with_quadrature(rng, monkeypatch, loss, power):
-    monkeypatch.setattr(sampler, "CACHED_FLOATS", 0)
-    monkeypatch.delattr(sampler, "HamiltonianChain")
-    X, y = one_column(rng, 0, rows=150)
-    idata = sample(models.svm(X, y, loss=loss, intercept_scale=B), draws=20_000, random_state=rng)
+def test_screening_out_most_rows_keeps_the_sampler_exact(rng, monkeypatch, loss, power):
+    monkeypatch.setattr(sampler, "screening_radius", lambda fit: 2.0)
+    monkeypatch.setattr(sampler, "KICK_RADIUS", 1.0)
+    X, y = one_column(rng, 0, rows=600)
+    idata = sample(models.svm(X, y, loss=loss, intercept_scale=B), draws=10_000, random_state=rng)
     assert against_quadrature(idata, marginals(X, y, 1, power=power)) < LIMIT
 
 

@@ -48,9 +48,32 @@ class SigmoidDensity:
 
     def log_density(self, theta: Array) -> Array:
         """At each row of `theta`, up to a constant."""
-        blocks = row_blocks(len(theta), self.scores.size, 2**17)
-        likelihood = [self.log_likelihoods(theta[block], self._dtype) @ self.weights for block in blocks]
+        blocks = row_blocks(len(theta), self.scores.size, 2**17, least=1)
+        if self.sigmoid.channel is None and len(self.scores) > 2:
+            likelihood = [self._softmax_log_likelihood(theta[block]) for block in blocks]
+        else:
+            likelihood = [self.log_likelihoods(theta[block], self._dtype) @ self.weights for block in blocks]
         return np.concatenate(likelihood) + self.sigmoid.log_prior(theta)
+
+    def _softmax_log_likelihood(self, theta: Array) -> Array:
+        """The total, several times as fast: the offsets factor out of the exponentials, into a matrix product."""
+        (slope, offsets, _), (behind, totals), dtype = self.sigmoid.unpack(theta), self._behind, self._dtype
+        offsets -= offsets.max(axis=1, keepdims=True)
+        sides, steepness = (slope < 0).astype(int), np.abs(slope)
+        odds = behind[sides]
+        odds *= steepness.astype(dtype)[:, None, None]
+        sums = np.exp(offsets[:, None], dtype=dtype) @ np.exp(np.maximum(odds, -60, out=odds), out=odds)
+        values = offsets @ np.bincount(self.labels, self.weights, len(self.scores)) + steepness * totals[sides]
+        values -= np.log(sums[:, 0] + np.finfo(dtype).tiny) @ self.weights
+        for d in np.flatnonzero(offsets.min(axis=1) < -25):  # There the floor on the logits could matter.
+            values[d] = self.log_likelihoods(theta[d, None])[0] @ self.weights
+        return values
+
+    @cached_property
+    def _behind(self) -> tuple[Array, Array]:
+        """For a rising and a falling slope: how far each score is behind its row's best, and the labels' total."""
+        behind = np.array([self.scores - self.scores.max(axis=0), self.scores.min(axis=0) - self.scores])
+        return behind.astype(self._dtype), behind[:, self.labels, np.arange(len(self.labels))] @ self.weights
 
     @cached_property
     def _dtype(self) -> type[np.floating]:
@@ -102,9 +125,9 @@ class SigmoidDensity:
         log_likelihood, residual, proba = self.residuals(theta)
         stretch = np.exp(theta[0]) if self.sigmoid.increasing else np.cosh(theta[0])
         slope, offsets, _ = self.sigmoid.unpack(theta[None])
-        by_slope = residual * (self.scores + offsets.T * slope / offset_unit(slope) ** 2)
+        by_slope = stretch * (self.scores + offsets.T * slope / offset_unit(slope) ** 2)  # Of each logit.
         by_row = [
-            stretch * by_slope.sum(axis=0, keepdims=True),
+            np.einsum("ki,ki->i", residual, by_slope)[None],
             offset_unit(slope) * residual[-self.sigmoid.n_offsets :],
         ]
         centre, sd = slope_prior(self.sigmoid.increasing, bool(self.sigmoid.channel))
@@ -123,8 +146,18 @@ class SigmoidDensity:
             curvature[-free:] = np.maximum((alpha + beta) * share * (1 - share), alpha / 2)
         jacobian = np.concatenate(by_row)
         value = log_likelihood @ self.weights + self.sigmoid.log_prior(theta[None])[0]
-        information = (jacobian * self.weights) @ jacobian.T + np.diag(curvature)
-        return value, gradient + jacobian @ self.weights, information
+        if self.sigmoid.channel is None and len(proba) > 2:  # Each class has too few rows to estimate it from.
+            information = self._expected_information(proba, by_slope, offset_unit(slope))
+        else:
+            information = (jacobian * self.weights) @ jacobian.T
+        return value, gradient + jacobian @ self.weights, information + np.diag(curvature)
+
+    def _expected_information(self, proba: Array, by_slope: Array, by_offset: Array) -> Array:
+        """The covariance, over each row's classes, of their logits' gradients."""
+        centred, weighted = by_slope - np.einsum("ki,ki->i", proba, by_slope), proba * self.weights
+        crossed = by_offset * np.einsum("ki,ki->k", weighted, centred)
+        of_offsets = by_offset**2 * (np.diag(weighted.sum(axis=1)) - weighted @ proba.T)
+        return np.block([[np.vdot(weighted * centred, centred), crossed], [crossed[:, None], of_offsets]])
 
     def mode(self, start: Array | None = None, tolerance: float = 0.01) -> tuple[Array, Array]:
         """The mode and a root of the covariance there, by scoring with step halving."""

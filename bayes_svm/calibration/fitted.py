@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logit, logsumexp
+from scipy.special import logit
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.calibration.density import SigmoidDensity
-from bayes_svm.calibration.sampler import ADVICE, sample_sigmoid
+from bayes_svm.calibration.sampler import ADVICE, approximate_sigmoid, sample_sigmoid
 from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.summaries import hdi
@@ -72,7 +72,10 @@ class Calibration:
         plan: Plan,
         class_weights: Array,
     ) -> tuple["Calibration", Trace]:
-        draws = _sample_by_nuts(density, noise, plan) if inference == "nuts" else sample_sigmoid(density, plan)
+        if inference == "nuts":
+            draws = _sample_by_nuts(density, noise, plan)
+        else:
+            draws = (approximate_sigmoid if inference == "ep" else sample_sigmoid)(density, plan)
         theta, totals = draws.values.reshape(-1, density.sigmoid.size), np.bincount(density.labels, density.weights)
         calibration = cls(density.sigmoid, theta, noise, classes, totals, class_weights)
         variables = calibration.variables()
@@ -171,9 +174,12 @@ class Calibration:
     def log_predictive(self, density: SigmoidDensity, left_out: bool) -> Array:
         """Each row's log predictive probability. The harmonic mean takes the row out of the sigmoid's fit."""
         sign, theta = -1 if left_out else 1, self._representatives
-        return self._over_rows(
-            density, lambda part: sign * (logsumexp(sign * part.log_likelihoods(theta), axis=0) - np.log(len(theta)))
-        )
+
+        def of_rows(part: SigmoidDensity) -> Array:
+            # SciPy's logsumexp would import JAX where ArviZ has found it, and that is not safe in threads.
+            return sign * (np.logaddexp.reduce(sign * part.log_likelihoods(theta)) - np.log(len(theta)))
+
+        return self._over_rows(density, of_rows)
 
     def describe_prior(self) -> str:
         centre, sd = slope_prior(self.sigmoid.increasing, bool(self.sigmoid.channel))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from bayes_svm.arrays import Array, even_normals, row_blocks
+from bayes_svm.arrays import Array, even_normals, row_blocks, squared_norms
 from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.linalg import covariance_root
@@ -17,6 +17,7 @@ SOFTNESS = 0.25  # Of the bend at each knot.
 # The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.
 TYPICAL_SDS, TYPICAL_WEIGHT = np.array([0.1, 0.25]), np.array([1.0, 6.0])
 LEAST_SLOPE = 0.1
+NEGLIGIBLE = 1e-3  # Of a row's curvature, beside the greatest for that class.
 # The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
 BLIND_SHARE = 0.3
 
@@ -64,7 +65,7 @@ class Link:
             standard = self._standardised(scores[block])
             return scores[block] + self.scale * _combined(self.weights, standard, _bent(standard))
 
-        return np.concatenate(thread_map(of_block, row_blocks(len(scores), 4 * self.weights.size)))
+        return np.concatenate(thread_map(of_block, row_blocks(len(scores), 4 * len(self.weights) * len(KNOTS))))
 
     def with_errors(self, scores: Array, errors: Array) -> tuple[Array, Array]:
         """The linked scores and, to first order, their errors, from errors of shape (SVMs, rows, draws)."""
@@ -78,6 +79,23 @@ class Link:
             linked[k] += own_sd[:, None] * even_normals(errors.shape[2], len(errors) + k)
         return means, linked
 
+    def left_out(self, density: SigmoidDensity, share: Array) -> Array:
+        """The linked scores of the rows that it was fitted to, less each row's own pull on the weights.
+
+        With many classes there are enough weights to flatter those rows, and so to steepen the sigmoid.
+        """
+        linked, fitted = self(density.given_scores), density.subset(slice(MOST_ROWS))
+        standard, fitted = self._standardised(fitted.given_scores), fitted.with_scores(linked[:MOST_ROWS])
+        theta, weights = locate(fitted)[1], fitted.weights * share[:MOST_ROWS]
+        slope, svms = fitted.sigmoid.unpack(theta[None])[0][0], len(self.weights)
+        residuals, proba = (part[-svms:] for part in fitted.residuals(theta)[1:])
+        for k in range(svms * self.weights.any()):
+            rows = np.flatnonzero(np.abs(residuals[k]) > NEGLIGIBLE)
+            leverage = weights[rows] * squared_norms(_features(standard[rows], k) @ self.roots[k])
+            kept = np.maximum(1 - leverage * slope**2 * (proba[k] * (1 - proba[k]))[rows], 0.5)
+            linked[rows, k] -= self.scale * leverage * slope * residuals[k, rows] / kept
+        return linked
+
     def _standardised(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale
 
@@ -86,10 +104,14 @@ class Link:
         scores, svms = density.given_scores, len(self.weights)
         standard, slope = self._standardised(scores), density.sigmoid.unpack(theta[None])[0][0]
         proba, bent = density.with_scores(self(scores)).residuals(theta)[2][-svms:], _bent(standard)
-        roots = np.empty((svms, len(precision), len(precision)))
-        for k, curvature in enumerate(slope**2 * density.weights * proba * (1 - proba)):
-            features = _features(standard, k)
-            roots[k] = covariance_root(features.T * curvature @ features + np.diag(precision))
+        curvatures = slope**2 * density.weights * proba * (1 - proba)
+
+        def root_of(k: int) -> Array:
+            rows = np.flatnonzero(curvatures[k] > NEGLIGIBLE * curvatures[k].max())
+            features = _features(standard[rows], k) * np.sqrt(curvatures[k, rows, None])
+            return covariance_root(features.T @ features + np.diag(precision))
+
+        roots = np.array(thread_map(root_of, range(svms), parallel=standard.size > 1e5))
 
         def weights_at(step: Array) -> Array:
             return self.weights + (roots @ step.reshape(svms, -1, 1))[..., 0]

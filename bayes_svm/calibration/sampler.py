@@ -1,22 +1,33 @@
 """Self-tuning Metropolis-Hastings for the Platt posterior."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from bayes_svm.arrays import Array
 from bayes_svm.calibration.binning import compress, locate
 from bayes_svm.calibration.density import SigmoidDensity
-from bayes_svm.mcmc.chains import Draws, Plan
-from bayes_svm.mcmc.metropolis import IndependenceChain, MarkovChain, State, importance
+from bayes_svm.calibration.funnel import Funnel
+from bayes_svm.mcmc.chains import Draws, Plan, run_chains
+from bayes_svm.mcmc.metropolis import IndependenceChain, Independent, MarkovChain, State, importance
 from bayes_svm.mcmc.mixture import Mixture
 from bayes_svm.mcmc.proposals import Hamiltonian
-from bayes_svm.mcmc.strategy import INDEPENDENT_THINNING, Sampler, independent_else_hamiltonian
 
 ADVICE = "Raise draws, or give the noise rate or a tighter prior on it."
 MIXTURE_SIZE = 10  # With more parameters than this, a curved posterior needs Hamiltonian proposals.
 LEAST_EFFICIENCY = 0.2  # Of independent proposals in a larger posterior, as a share of exact draws.
+# By whether the posterior is small. Then a Hamiltonian step, in Python, costs as much as very many proposals in bulk.
+MOST_THINNING = {True: 128, False: 8}
 BINNING_ERROR = 0.01  # In the log density, over the posterior. A mean moves by at most as many sds.
+
+
+def approximate_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
+    """Laplace's approximation where sampling would be slow and it is close: many classes, and no rate to infer."""
+    if density.sigmoid.size <= MIXTURE_SIZE or density.sigmoid.size > 1 + density.sigmoid.n_offsets:
+        return sample_sigmoid(density, plan)
+    _, mode, root = locate(density)
+    funnel, normals = Funnel(density.sigmoid, mode), plan.rng.standard_normal((plan.chains * plan.draws, len(mode)))
+    return Draws(funnel.theta(funnel.centre(root) + normals @ root.T)[0].reshape(plan.chains, plan.draws, -1), {})
 
 
 def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
@@ -30,43 +41,54 @@ def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
             break
         width /= 2.5
 
-    def independent() -> Sampler | None:
-        small = len(mode) <= MIXTURE_SIZE
-        if not (small or efficiency > LEAST_EFFICIENCY):
-            return None
-        block = int(np.clip(5e7 / coarse.scores.size, 20, 10_000))
-        start = partial(IndependenceChain, coarse.log_density, proposal, block=block)
-        # Here a Hamiltonian step runs in Python, and costs as much as very many proposals in bulk.
-        return Sampler(start, parallel=coarse.scores.size > 200, most_thinning=128 if small else INDEPENDENT_THINNING)
+    small = len(mode) <= MIXTURE_SIZE
+    if small or efficiency > LEAST_EFFICIENCY:
+        block, most_thinning = int(np.clip(5e7 / coarse.scores.size, 20, 10_000)), MOST_THINNING[small]
+        chains = [IndependenceChain(coarse.log_density, proposal, rng, block) for rng in plan.streams()]
+        draws = run_chains(chains, plan.draws, parallel=coarse.scores.size > 200, most_thinning=most_thinning)
+        # A run that fell short without thinning to its limit was too short for any sampler.
+        if draws.shortfall is None or draws.thinning < most_thinning:
+            return draws
+    return _by_hamiltonian(coarse, mode, root, plan)
 
-    def hamiltonian() -> Sampler:
-        tune = 500 if plan.tune is None else plan.tune
 
-        def target(theta: Array) -> State:
-            return State(theta, *coarse.derivatives(theta)[:2])
+def _by_hamiltonian(density: SigmoidDensity, mode: Array, root: Array, plan: Plan) -> Draws:
+    tune = 500 if plan.tune is None else plan.tune
 
-        def start(rng: np.random.Generator) -> MarkovChain:
-            position = mode + root @ rng.standard_normal(len(mode))
-            return MarkovChain(target, Hamiltonian(len(mode), tune), position, tune, rng)
+    def target(theta: Array) -> State:
+        return State(theta, *density.derivatives(theta)[:2])
 
-        return Sampler(start, parallel=coarse.scores.size > 50_000)
-
-    return independent_else_hamiltonian(independent, hamiltonian, plan)
+    chains = [
+        MarkovChain(target, Hamiltonian(len(mode), tune), mode + root @ rng.standard_normal(len(mode)), tune, rng)
+        for rng in plan.streams()
+    ]
+    return run_chains(chains, plan.draws, parallel=density.scores.size > 50_000, most_thinning=MOST_THINNING[False])
 
 
 def _fit_proposal(
     density: SigmoidDensity, mode: Array, root: Array, rng: np.random.Generator
-) -> tuple[Mixture, float, Array]:
+) -> tuple[Independent, float, Array]:
     """Adapt by importance sampling. Also gives the proposal's efficiency and some typical points."""
-    size = len(mode)
-    fitted = proposal = Mixture(np.ones(1), mode[None], root[None], df=5.0 + 2 * size)
+    size, funnel = len(mode), Funnel(density.sigmoid, mode)
+    fitted = mixture = Mixture(np.ones(1), funnel.centre(root)[None], root[None], df=5.0 + 2 * size)
     for components in (1, 1, 4, 4, 4, 12, 12, 12, 0) if size <= MIXTURE_SIZE else (1, 1, 0):
-        points, log_q = proposal(600 + 40 * size * len(fitted.shares), rng)
-        weights, efficiency = importance(density.log_density(points), log_q)
-        if efficiency > (0.5 if components > 4 else 0.8) or not components:
+        points, log_q = mixture(600 + 40 * size * len(fitted.shares), rng)
+        theta, log_jacobian = funnel.theta(points)
+        weights, efficiency = importance(density.log_density(theta) + log_jacobian, log_q)
+        if efficiency > (0.5 if components > 4 or size > MIXTURE_SIZE else 0.8) or not components:
             break
         # Poor weights are flattened, so that a few points cannot take over the fit.
         tempered = weights if efficiency > 0.3 else weights**0.7
-        fitted = fitted.refit(points, tempered / tempered.sum(), components)
-        proposal = fitted.with_wide_copies() if components > 4 else fitted
-    return proposal, efficiency, points[rng.choice(len(points), 24, p=weights)]
+        tempered /= tempered.sum()
+        if size > MIXTURE_SIZE and size**2 * (tempered @ tempered) > 1:  # Too few points for a covariance.
+            fitted = replace(fitted, means=(tempered @ points)[None])
+        else:
+            fitted = fitted.refit(points, tempered, components)
+        mixture = fitted.with_wide_copies() if components > 4 else fitted
+
+    def proposal(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        points, log_q = mixture(count, rng)
+        theta, log_jacobian = funnel.theta(points)
+        return theta, log_q - log_jacobian
+
+    return proposal, efficiency, theta[rng.choice(len(points), 24, p=weights)]

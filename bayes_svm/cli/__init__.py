@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--keep-data", action="store_true", help="store the training data in the model file")
         command.add_argument("--noise", choices=["relabel", "flip"], help="allow for wrong labels")
         command.add_argument("--noise-rate", type=float, metavar="RATE", help="default: inferred")
-        command.add_argument("--sampler", choices=["mh", "nuts", "ep"][: 3 if command is fit else 2], default="mh")
+        command.add_argument("--sampler", choices=["auto", "mh", "nuts", "ep"] if command is fit else ["mh", "nuts"])
         command.add_argument("--seed", type=int, metavar="N", help="makes the result repeatable")
     columns = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
     fit.add_argument("--kernel", choices=["auto", "rbf", "linear", "poly"], help="default: auto, which is learned")

@@ -22,7 +22,7 @@ log = logging.getLogger("bayes_svm")
 
 def fit(arguments: Namespace) -> None:
     _check_outputs([arguments.data], arguments.out, arguments.report)
-    options = {"inference": arguments.sampler, "random_state": arguments.seed}
+    options = _sampler_options(arguments)
     noise = _noise(arguments)
     if arguments.regression and (
         noise or arguments.loss or arguments.groups or arguments.kernel not in (None, "linear")
@@ -55,9 +55,7 @@ def calibrate(arguments: Namespace) -> None:
     scores = np.asarray(columns)
     score_type = arguments.score_type or ("probability" if -1e-3 <= scores.min() <= scores.max() <= 1.001 else "margin")
     log.info("Each score is read as a %s.", score_type)
-    model = bayes_svm.BayesianPlatt(
-        _noise(arguments), score_type, inference=arguments.sampler, random_state=arguments.seed
-    )
+    model = bayes_svm.BayesianPlatt(_noise(arguments), score_type, **_sampler_options(arguments))
     y = read_labels(find_column(table, arguments.target))
     if len(arguments.score) > 1 and set(arguments.score) != set(y.astype(str)):
         log.warning("The score columns are taken to be for the classes %s, in that order.", sorted(y.unique().tolist()))
@@ -103,6 +101,11 @@ def demo(arguments: Namespace) -> None:
     _print_fit(model, max_weights=None)
     print(f"\nBeside the deterministic SVM, on {len(new)} held-out rows:\n{bayes_svm.compare(model, new, truth)}")
     _write_report(model, arguments.report)
+
+
+def _sampler_options(arguments: Namespace) -> dict[str, Any]:
+    chosen = {} if arguments.sampler in (None, "auto") else {"inference": arguments.sampler}
+    return chosen | {"random_state": arguments.seed}
 
 
 def _noise(arguments: Namespace) -> Noise | None:

@@ -73,6 +73,9 @@ def numbers(X: Table, name: str = "X") -> Matrix:
     else:
         checked = check_array(X, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False, input_name=name)
         matrix = checked if isinstance(checked, np.ndarray) else sparse.csr_array(checked)
+        if not isinstance(matrix, np.ndarray) and not matrix.has_canonical_format:
+            matrix = matrix.copy()  # The user's own must not be put in order.
+            matrix.sum_duplicates()
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     if values.size and not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
         where = tuple(np.argwhere(~(np.abs(values) < LARGEST_VALUE))[0])

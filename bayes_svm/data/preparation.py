@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.class_weight import compute_class_weight
 
 from bayes_svm.arrays import Array, Column, Matrix, dense
@@ -23,10 +24,13 @@ def training_rows(
     verified: Column | None,
     groups: Column | None,
     index: pd.Index | None,
+    words: bool,
 ) -> tuple[Array, TrainingRows, RowMap]:
     """The classes, the rows, and where each of the user's rows went."""
     count, width = features.shape
-    if count * width < DENSE_FLOATS or width <= DENSE_COLUMNS:
+    if words:
+        features = sparse.csr_array(features)
+    elif count * width < DENSE_FLOATS or width <= DENSE_COLUMNS:
         features = dense(features)
     weights = row_weights(sample_weight, count)
     classes, labels = encode_labels(y, weights)

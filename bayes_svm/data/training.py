@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import entr
 
 from bayes_svm.arrays import Array, Matrix, dense, row_blocks
+from bayes_svm.data.words import column_counts
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,10 @@ def merge_rows(
 def _bound_to_recur(distinct: Matrix) -> bool:
     """Whether the columns are discrete, and the rows already fill much of the space that they span."""
     head, entropy = distinct[:2048], 0.0
-    for j in range(head.shape[1]):
+    used = column_counts(head) / head.shape[0]
+    if np.sum(entr(used) + entr(1 - used)) > np.log(distinct.shape[0]) + 3:  # Spares the loop on words.
+        return False
+    for j in np.flatnonzero(used):
         counts = np.unique(dense(head[:, [j]]), return_counts=True)[1]
         entropy += entr(counts / counts.sum()).sum()
         if len(counts) > 50 or entropy > np.log(distinct.shape[0]) + 3:

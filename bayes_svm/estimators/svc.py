@@ -1,5 +1,6 @@
 """`BayesianSVC`: the self-tuning SVM with a posterior."""
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +19,7 @@ from bayes_svm.data.copies import near_copies
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.data.preparation import training_rows
 from bayes_svm.data.training import RowMap, TrainingRows
+from bayes_svm.data.words import holds_words
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.features.choice import first_kernel
@@ -31,9 +33,11 @@ from bayes_svm.mcmc.chains import Plan
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
+from bayes_svm.svm.cost import LONG_SECONDS
 from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.posterior import SVMPosterior
 from bayes_svm.svm.problem import Prior
+from bayes_svm.svm.sparse.fitting import whole_draws
 from bayes_svm.tuning.budget import Budget
 from bayes_svm.tuning.scales import Scales
 from bayes_svm.tuning.search import Search
@@ -62,7 +66,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     standardize : whether columns are scaled to mean 0 and sd 1 first; None does so except for your own kernel
     class_weight : None, "balanced" or {label: weight}; scales each class's loss, and multiplies its odds
     noise : None, `Relabel` or `Flip`
-    inference : "mh" or "nuts", which are exact, or the approximation "ep"
+    inference : "mh" or "nuts", which are exact; the approximation "ep"; or "auto" for "mh" wherever it is affordable
     draws, chains, tune : kept draws for each chain, chains, and warm-up steps (None: the sampler's own)
     random_state, n_jobs, progress : the seed, the cores to use, and whether slow runs show a bar
 
@@ -90,7 +94,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         standardize: bool | None = None,
         class_weight: Any = None,
         noise: Noise | None = None,
-        inference: str = "mh",
+        inference: str = "auto",
         draws: int = 1000,
         chains: int = 4,
         tune: int | None = None,
@@ -118,7 +122,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         `groups` names the patient, site or other unit of each row, where rows of one unit are alike. Probabilities,
         intervals and `loo` are then for rows of new units.
         """
-        plan = self._begin_fit("mh", "nuts", "ep")
+        plan = self._begin_fit("auto", "mh", "nuts", "ep")
         self._check_parameters()
         with running(self.n_jobs, self.progress):
             reads_columns = self.feature_map is None and self._form != "precomputed"
@@ -126,6 +130,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             encoded, feature_map = encoder.transform(X) if encoder else X, fit_map(self.feature_map, X)
             features, names = mapped_rows_and_names(feature_map, encoded)
             reader = ColumnReader(feature_map).fit(encoded)
+            words = encoder is None and self._may_take_words and holds_words(features)
             classes, rows, row_map = training_rows(
                 features,
                 y,
@@ -134,18 +139,25 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
                 verified=verified,
                 groups=groups,
                 index=row_index(X, y),
+                words=words,
             )
             del encoded, features
             channel_for(self.noise, rows.labels, rows.weights)  # Refuse a bad rate before the slow part.
-            rows, scaler = self._scaled(rows, names, row_map)
+            rows, scaler = self._scaled(rows, names, row_map, words)
             if groups is None and self._form != "precomputed":
                 rows = replace(rows, groups=near_copies(rows))
-            search = self._search(rows, row_map, encoder.scale_owners if encoder else np.arange(len(names)))
+            form = "linear" if words and self._form == "auto" else self._form
+            owners = encoder.scale_owners if encoder else np.arange(len(names))
+            search = self._search(form, rows, row_map, owners, words)
             del rows  # The search may trade them for a design matrix that holds them too.
-            in_columns = self._form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
+            in_columns = search.budget.factorised or (form == "linear" and len(names) <= MOST_NAMED_WEIGHTS)
             self._require_memory(search, in_columns, plan)
+            warned = self._warn_if_slow(search.guessed_seconds_per_draw, plan)
+            approximate = search.run()
+            if not warned:
+                self._warn_if_slow(approximate.seconds_per_draw, plan)
             posterior = SVMPosterior.sample(
-                search.run(),
+                approximate,
                 self.inference,
                 plan,
                 reader=reader,
@@ -176,6 +188,10 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             else self.standardize
         )
 
+    @property
+    def _may_take_words(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel != "precomputed" and not self.standardize
+
     def _check_parameters(self) -> None:
         if not callable(self.kernel):
             check_choice(NAMES, kernel=self.kernel)
@@ -189,30 +205,46 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         if self.kernel == "precomputed" and (self.standardize or self.feature_map is not None):
             raise ValueError('kernel="precomputed" takes neither standardize=True nor a feature_map.')
 
-    def _scaled(self, rows: TrainingRows, names: list[str], row_map: RowMap) -> tuple[TrainingRows, Scaler]:
+    def _scaled(
+        self, rows: TrainingRows, names: list[str], row_map: RowMap, words: bool
+    ) -> tuple[TrainingRows, Scaler]:
         scaler = Scaler.identity(len(names))
-        if self._standardizes:
+        if self._standardizes and words and not isinstance(rows.Z, np.ndarray):
+            scaler = Scaler.of_words(rows.Z, rows.weights)
+        elif self._standardizes:
             if not self._classical and isinstance(rows.Z, np.ndarray):
                 warn_of_strays(pull_in_strays(rows.Z), names, row_map)
             scaler = Scaler.fit(rows.Z, rows.weights)
         return replace(rows, Z=scaler.transform(rows.Z, overwrite=True)), scaler
 
-    def _search(self, rows: TrainingRows, row_map: RowMap, scale_owners: Array) -> Search:
+    def _search(self, form: Any, rows: TrainingRows, row_map: RowMap, scale_owners: Array, words: bool) -> Search:
         columns, kernel = rows.Z.shape[1], None
-        if self._form == "precomputed":
+        if form == "precomputed":
             kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map)
             rows, columns = replace(rows, Z=Z), 1
-        used = kernel or first_kernel(self._form, self.gamma, self.degree, self.coef0, rows, self._standardizes)
+        used = kernel or first_kernel(form, self.gamma, self.degree, self.coef0, rows, self._standardizes)
         scales = Scales.about(
-            used, rows.Z, scale_owners, self.C is None, self.gamma is None and self._form in ("auto", "rbf", "poly")
+            used, rows.Z, scale_owners, self.C is None, self.gamma is None and form in ("auto", "rbf", "poly")
         )
         loss = LOSSES[self.loss or ("hinge" if self._classical else "squared_hinge")]
         grouped = rows.groups is not None
-        budget = Budget(len(rows), columns, len(rows.positives), self._form == "linear", grouped, self.basis_size)
+        budget = Budget(len(rows), columns, len(rows.positives), form == "linear", grouped, words, self.basis_size)
         return Search(rows, scales, self.C, self.temperature, Prior(self.intercept_scale), loss, budget, self.noise)
+
+    def _warn_if_slow(self, seconds_per_draw: float, plan: Plan) -> bool:
+        seconds = seconds_per_draw * plan.draws * plan.chains
+        if slow := self.inference in ("mh", "nuts") and seconds > LONG_SECONDS:
+            estimate = f"Exact sampling may take {seconds / 60:,.0f} minutes or more on one core"
+            warnings.warn(f'{estimate}. inference="ep" is the fast approximation.', stacklevel=3)
+        return slow
 
     def _require_memory(self, search: Search, in_columns: bool, plan: Plan) -> None:
         rows, size, svms = len(search.rows), search.budget.basis_sizes[-1], len(search.rows.positives)
+        if non_zeros := search.non_zeros:
+            columns, exact = search.rows.Z.shape[1], self.inference in ("mh", "nuts")
+            draws = plan.draws * plan.chains if self.inference == "nuts" else whole_draws(columns, svms) * exact
+            floats = (6 + 4 * exact) * non_zeros + svms * (60 * rows + (8 + 2 * draws) * columns)
+            return require_memory(floats, f"Fitting {non_zeros:,} non-zeros", 'Use fewer columns, or inference="ep".')
         reported = search.rows.Z.shape[1] if in_columns else min(size, self.basis_size or 256)
         floats = rows * (1.5 * size + 20 * svms) + 8 * size**2 + 3 * plan.draws * plan.chains * svms * reported
         require_memory(floats, f"Fitting {rows} rows with {size} features", "Lower basis_size, draws or the rows.")
@@ -278,7 +310,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         form, columns = posterior.functions.kernel.form, len(posterior.functions.scaler.scale)
         described = {
             "groups": posterior.n_groups and f"{posterior.n_groups}, left out whole",
-            "columns": f"{columns}, {'standardised' if self._standardizes else 'as given'}",
+            "columns": f"{columns}, {'standardised' if posterior.functions.scaler.changes_most else 'as given'}",
             "loss": self.loss_.replace("_", " "),
             "kernel": f"{getattr(form, '__name__', form)}, {self.basis_size_} features",
             "learned": posterior.describe_learned(),

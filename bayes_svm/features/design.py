@@ -3,11 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
+from scipy import sparse
 
-from bayes_svm.arrays import Array, row_blocks, squared_norms
+from bayes_svm.arrays import Array, Matrix, dense, row_blocks, squared_norms
 from bayes_svm.linalg import covariance_root, multiplier
 from bayes_svm.runtime.parallel import thread_map
 
@@ -34,7 +35,7 @@ class Design(Protocol):
     def variances(self, root: Array) -> Array:
         """The variance of each element of Φ·θ when θ has covariance root·rootᵀ."""
 
-    def subset(self, rows: slice) -> "Design": ...
+    def subset(self, rows: slice) -> Self: ...
 
     def dense_rows(self, rows: Array) -> Array: ...
 
@@ -91,3 +92,38 @@ class DenseDesign:
 
     def dense_rows(self, rows: Array) -> Array:
         return self.values[rows]
+
+
+@dataclass(frozen=True)
+class SparseDesign:
+    values: sparse.csr_array
+
+    @classmethod
+    def with_intercept(cls, Z: Matrix) -> "SparseDesign":
+        return cls(sparse.hstack([sparse.csr_array(Z), sparse.csr_array(np.ones((Z.shape[0], 1)))], format="csr"))
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    def times(self, theta: Array) -> Array:
+        return self.values @ theta
+
+    def transposed_times(self, values: Array) -> Array:
+        return values @ self.values
+
+    def gram(self, weights: Array, diagonal: Array) -> Array:
+        return dense(self.values.T @ (sparse.diags_array(weights) @ self.values)) + np.diag(diagonal)
+
+    def spread(self, weights: Array, diagonal: Array) -> tuple[Array, Array]:
+        root = covariance_root(self.gram(weights, diagonal))
+        return root, self.variances(root)
+
+    def variances(self, root: Array) -> Array:
+        return squared_norms(self.values @ root)
+
+    def subset(self, rows: slice) -> "SparseDesign":
+        return SparseDesign(self.values[rows])
+
+    def dense_rows(self, rows: Array) -> Array:
+        return dense(self.values[rows])

@@ -46,6 +46,8 @@ def mapped_rows(fitted: Any, X: Table) -> Matrix:
 
 def mapped_rows_and_names(fitted: Any, X: Table) -> tuple[Matrix, list[str]]:
     if fitted is None:
+        if _holds_texts(X):
+            raise ValueError("X holds texts. Say how to read them, as with feature_map=TfidfVectorizer().")
         features = numbers(X)
         return features, column_names(X, features.shape[1])
     mapped = _apply(fitted, X)
@@ -55,6 +57,11 @@ def mapped_rows_and_names(fitted: Any, X: Table) -> tuple[Matrix, list[str]]:
     except AttributeError:
         names = [f"phi{j}" for j in range(features.shape[1])]
     return features, [str(name) for name in names]
+
+
+def _holds_texts(X: Any) -> bool:
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_column and isinstance(next(iter(X), None), str)
 
 
 def _apply(fitted: Any, X: Any) -> Table:

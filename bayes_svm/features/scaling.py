@@ -1,12 +1,15 @@
 """Column standardisation that respects row weights and shrugs off gross outliers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bayes_svm.arrays import Array, Matrix, row_blocks, squared_norms
+from bayes_svm.data.words import FILLED, column_counts
 
+LARGE_WORD = 5  # Times the typical size of a non-zero.
 FENCE = 20  # A value this many 5–95% ranges outside that range is an outlier, not the column's scale.
 
 
@@ -41,17 +44,48 @@ class Scaler:
         sd = np.sqrt(np.maximum(squares - mean**2, 0))
         return cls(middle + mean, np.where(sd > 1e-15 * np.abs(middle), sd, 1))
 
+    @classmethod
+    def of_words(cls, X: sparse.csr_array, weights: Array) -> "Scaler":
+        """A rare word divided by its sd would outweigh all the others, so words are left as they are.
+
+        A measurement among them is standardised, and any column of far larger values shrunk, to a word's size.
+        """
+        counts = column_counts(X)
+        sizes = np.sqrt(np.bincount(X.indices, X.data**2, len(counts)) / np.maximum(counts, 1))
+        typical = np.median(sizes[counts > 0])
+        centre, scale = np.zeros(len(counts)), np.maximum(sizes / (LARGE_WORD * typical), 1)
+        if len(measured := np.flatnonzero(counts > FILLED * X.shape[0])):
+            standard = cls.fit(X[:, measured].toarray(), weights)
+            centre[measured], scale[measured] = standard.centre, standard.scale / typical
+        return cls(centre, scale)
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return bool((self.scale == 1).all() and not self.centre.any())
+
+    @property
+    def changes_most(self) -> bool:
+        return bool(np.mean((self.scale != 1) | (self.centre != 0)) > 0.5)
+
     def transform(self, X: Matrix, overwrite: bool = False) -> Matrix:
         if not isinstance(X, np.ndarray):
-            if not self.centre.any():
-                return sparse.csr_array(X @ sparse.diags_array(1 / self.scale))
+            if self.is_identity:
+                return X
+            if 2 * np.count_nonzero(self.centre) < len(self.centre):
+                return sparse.csr_array((X - _in_every_row(self.centre, X)) @ sparse.diags_array(1 / self.scale))
             X = X.toarray()
         out = np.subtract(X, self.centre, out=X if overwrite else None)
         out /= self.scale
         return out
 
     def invert(self, Z: Matrix) -> Matrix:
-        return Z * self.scale + self.centre if isinstance(Z, np.ndarray) else Z @ sparse.diags_array(self.scale)
+        if isinstance(Z, np.ndarray):
+            return Z * self.scale + self.centre
+        return Z @ sparse.diags_array(self.scale) + _in_every_row(self.centre, Z)
+
+
+def _in_every_row(values: Array, like: Matrix) -> sparse.csr_array:
+    return sparse.csr_array(np.ones((like.shape[0], 1))) @ sparse.csr_array(values[None])
 
 
 def scale_of(Z: Matrix, weights: Array) -> float:

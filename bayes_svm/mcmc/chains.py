@@ -13,6 +13,7 @@ from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.runtime.scope import report
 
 MOST_THINNING = 32
+MOST_STEPS = 1000  # In one of the walkers' moves.
 
 
 class Block(NamedTuple):
@@ -29,11 +30,12 @@ class Chain(Protocol):
 
     @property
     def block(self) -> int:
-        """Steps to take between looks at the progress bar and at Ctrl-C."""
+        """The most steps to ask for at once."""
 
     def warm_up(self) -> None: ...
 
-    def advance(self, draws: int) -> Block: ...
+    def advance(self, draws: int) -> Block:
+        """It reports the draws as done."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,6 @@ def run_chains(
             count = min(size, draws - start)
             values, *stats = (part[thinning - 1 :: thinning] for part in chain.advance(count * thinning))
             blocks[index].append(Block(transform(values, chain.rng) if transform else values, *stats))
-            report("Sampling", done=count * thinning)
 
     blocks: list[list[Block]] = [[] for _ in chains]
     thinning, held = 1, 0

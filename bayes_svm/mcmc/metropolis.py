@@ -60,7 +60,7 @@ class MarkovChain:
                 block.acceptance_rate[i] = self._step()
                 block.values[i], block.lp[i] = self.state.position, self.state.log_density
                 block.n_steps[i] = self.proposal.n_steps
-                report("Sampling")
+                report("Sampling", done=1)
         return block
 
     def _step(self) -> float:
@@ -98,6 +98,7 @@ class IndependenceChain:
         self.current = points[path[-1]].copy(), log_p[path[-1]], log_q[path[-1]]
         visited, weights = path[discarded - 1 :], log_p - log_q
         acceptance = np.exp(np.minimum(weights[discarded:] - weights[visited[:-1]], 0))
+        report("Sampling", done=draws)
         return Block(points[visited[1:]], log_p[visited[1:]], acceptance, np.ones(draws))
 
 

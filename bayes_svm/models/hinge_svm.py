@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor.sparse import as_sparse_variable, structured_dot
+from scipy import sparse
 
-from bayes_svm.arrays import Column, Table, dense
+from bayes_svm.arrays import Column, Matrix, Table, dense
 from bayes_svm.data.checks import check_choice, check_positive, encode_labels, row_weights
+from bayes_svm.data.words import holds_words
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.models.overrides import Overrides, Priors
@@ -24,6 +27,7 @@ class Recipe:
     temperature: float
     intercept_scale: float
     scaler: Scaler
+    words: sparse.csr_array | None  # X, if it is not among the model's data.
     parts: list[Any]
 
 
@@ -35,6 +39,12 @@ def _parts(model: pm.Model) -> list[Any]:
 def unmodified_recipe(model: pm.Model) -> Recipe | None:
     recipe = getattr(model, "svm_recipe", None)
     return recipe if recipe and list(map(id, recipe.parts)) == list(map(id, _parts(model))) else None
+
+
+def _weighted_sum(features: Matrix, w: Any) -> Any:
+    if isinstance(features, np.ndarray):
+        return pm.math.dot(pm.Data("X", features, dims=("row", "feature")), w)
+    return structured_dot(as_sparse_variable(sparse.csr_matrix(features)), w[:, None])[:, 0]
 
 
 def svm(
@@ -55,31 +65,32 @@ def svm(
     With `loss="squared_hinge"`, each max is squared.
     B is `intercept_scale`, T is `temperature` and s is `sample_weight`. The later of y's two labels is +1.
     With a `scaler`, the penalty is on the standardised columns' weights; `w` and `b` keep the user's units.
-    The model has variables `w` and `b`, and data `X` (the features), `y` (±1) and `weight`.
+    The model has variables `w` and `b`, and data `X` (the features), `y` (±1) and `weight`. A sparse matrix of
+    words stays sparse, as a constant in place of `X`.
     """
     check_positive(C=C, intercept_scale=intercept_scale, temperature=temperature)
     check_choice(tuple(POWERS), loss=loss)
     overrides = Overrides(priors, "w", "b")
     mapped, names = mapped_rows_and_names(fit_map(feature_map, X), X)
-    features = dense(mapped)
-    weights = row_weights(sample_weight, len(features))
+    features = mapped if holds_words(mapped) else dense(mapped)
+    weights = row_weights(sample_weight, features.shape[0])
     classes, labels = encode_labels(y, weights)
     if len(classes) != 2:
         raise ValueError(f"y has {len(classes)} classes. models.svm takes two; BayesianSVC takes more.")
     scaler = scaler or Scaler.identity(len(names))
 
     with pm.Model(coords={"feature": names, "row": np.arange(len(labels))}) as model:
-        X_data = pm.Data("X", features, dims=("row", "feature"))
         signs = pm.Data("y", 2.0 * labels - 1, dims="row")
         cost = C / temperature * pm.Data("weight", weights, dims="row")
         w = overrides.variable("w", pm.Normal, 0, np.sqrt(temperature) / scaler.scale, dims="feature")
         b_mean = -pm.math.dot(scaler.centre, w) if scaler.centre.any() else 0
         b = overrides.variable("b", pm.Normal, b_mean, np.sqrt(temperature) * intercept_scale)
-        margin = signs * (pm.math.dot(X_data, w) + b)
+        margin = signs * (_weighted_sum(features, w) + b)
         recorded, opposite = (-cost * pm.math.maximum(1 - x, 0) ** POWERS[loss] for x in (margin, -margin))
         hinge = pm.Potential("hinge", recorded, dims="row")
     # A potential has no pointwise likelihood. Normalised over the two labels, this one does.
     hinge.tag.log_likelihood = recorded - pm.math.logaddexp(recorded, opposite)
     if not priors:
-        model.svm_recipe = Recipe(loss, C, temperature, intercept_scale, scaler, _parts(model))
+        words = None if isinstance(features, np.ndarray) else features
+        model.svm_recipe = Recipe(loss, C, temperature, intercept_scale, scaler, words, _parts(model))
     return model

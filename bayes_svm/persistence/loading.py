@@ -4,6 +4,8 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
+import numpy as np
+
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.fitted import Calibration
 from bayes_svm.calibration.link import Link
@@ -24,6 +26,7 @@ from bayes_svm.features.own import OwnKernel, PrecomputedKernel
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.files import PathLike
+from bayes_svm.mcmc.chains import Draws
 from bayes_svm.mcmc.trace import Trace
 from bayes_svm.models.noise import Channel, Flip, Noise, Relabel
 from bayes_svm.persistence import container, format_1, own_code
@@ -31,10 +34,13 @@ from bayes_svm.persistence.container import Fields
 from bayes_svm.regression.posterior import RegressionPosterior, RegressionRows
 from bayes_svm.svm.functions import DecisionFunctions
 from bayes_svm.svm.losses import LOSSES
-from bayes_svm.svm.posterior import SVMPosterior, SVMRows
+from bayes_svm.svm.posterior import SVMPosterior, SVMRows, joint_trace
 from bayes_svm.svm.problem import Hyperparameters, Prior
+from bayes_svm.svm.sparse.functions import NamedGaussians, SparseFunctions
 
 type Resolver = Callable[[Any, str], Any]  # From a description of code and the argument of `load` that brings it.
+
+UNDERSTOOD = ("sparse",)
 
 
 class NewerFileError(ValueError):
@@ -51,7 +57,7 @@ def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimat
     tree, version = container.read(path)
     try:
         idata, fields = format_1.migrate(tree) if version == 1 else container.unpack(tree)
-        if needs := fields.get("requires"):
+        if needs := [name for name in fields.get("requires") or () if name not in UNDERSTOOD]:
             raise NewerFileError(f"{path} needs {', '.join(needs)}, which this release lacks. Upgrade bayes_svm.")
         return _estimator(fields, Trace.of_tree(idata), lambda code, name: own_code.resolve(code, name, given[name]))
     except (NewerFileError, own_code.OtherCodeError):
@@ -155,14 +161,25 @@ def _decision_functions(fields: Fields, resolve: Resolver) -> DecisionFunctions:
         Basis(kernel, fields[f"basis.{number}.landmarks"], fields[f"basis.{number}.projection"])
         for number in range(fields["basis.count"])
     ] or [None]
-    return DecisionFunctions(
-        Scaler(fields["scaler.centre"], fields["scaler.scale"]),
-        bases * (len(means) // len(bases)),
-        fields["svm.temperature"],
-        fields["svm.in_columns"],
-        means,
-        fields["svm.roots"],
-    )
+    centre, scale, roots = fields["scaler.centre"], fields["scaler.scale"], fields["svm.roots"]
+    scaler = Scaler.identity(means.shape[1] - 1) if scale is None else Scaler(centre, scale)
+    shared = scaler, bases * (len(means) // len(bases)), fields["svm.temperature"], fields["svm.in_columns"], means
+    if "sparse.variances" not in fields:
+        return DecisionFunctions(*shared, roots)
+    gaussians = None
+    if roots is None:
+        gaussians = NamedGaussians(fields["sparse.named_means"], fields["sparse.named_roots"], fields["sparse.seed"])
+        roots = np.empty((*means.shape, 0), np.float32)
+    return SparseFunctions(*shared, roots, fields["sparse.variances"], fields["sparse.named"], gaussians)
+
+
+def _with_named_draws(trace: Trace, gaussians: NamedGaussians) -> Trace:
+    draws = [Draws(values[None], {}) for values in gaussians.draws(trace.size)]
+    whole = joint_trace(draws, trace.coords["feature"], trace)
+    for name, group in trace.tree.children.items():
+        if name != "posterior":
+            whole.tree[name] = group.copy()
+    return whole
 
 
 def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPosterior:
@@ -180,13 +197,16 @@ def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPoster
         )
         training = SVMRows(density, scored.row_map, rows, fields["training.label_weights"])
     prior, loss = Prior(fields["svm.intercept_scale"]), LOSSES[fields["svm.loss"]]
+    functions = _decision_functions(fields, resolve)
+    if isinstance(functions, SparseFunctions) and functions.gaussians:
+        trace = _with_named_draws(trace, functions.gaussians)
     posterior = SVMPosterior(
         trace=trace,
         training=training,
         calibration=calibration,
         class_counts=fields["classes.counts"],
         reader=_column_reader(fields, resolve),
-        functions=_decision_functions(fields, resolve),
+        functions=functions,
         link=_link(fields),
         hyperparameters=Hyperparameters(fields["svm.C"], fields["svm.temperature"], prior, loss),
         search_log=fields["svm.search"],

@@ -21,6 +21,7 @@ from bayes_svm.regression.posterior import RegressionPosterior
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.mode import ModeNotFoundError
 from bayes_svm.svm.posterior import SVMPosterior
+from bayes_svm.svm.sparse.functions import SparseFunctions
 
 KERNEL_EXTRAS = ("roughness", "knots", "anchor", "self_similarity")
 
@@ -38,7 +39,10 @@ def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
                 fields |= _classifier(posterior, data) | _score_reader(posterior)
             case RegressionPosterior():
                 fields |= _regression(posterior, data)
-    container.write(path, _arviz_groups(posterior.trace, data), fields)
+    groups = _arviz_groups(posterior.trace, data)
+    if "sparse.named_means" in fields:  # They give these draws again.
+        groups["posterior"] = xr.DataTree(groups["posterior"].to_dataset().drop_vars(["w", "b"]))
+    container.write(path, groups, fields)
 
 
 def _arviz_groups(trace: Trace, data: bool) -> xr.DataTree:
@@ -160,6 +164,8 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
         "link.roots": posterior.link.roots,
         "link.blind_share": posterior.link.blind_share,
     }
+    if isinstance(functions, SparseFunctions):
+        fields |= _sparse(functions)
     fields |= {f"kernel.{name}": getattr(kernel, name) for name in KERNEL_EXTRAS if hasattr(kernel, name)}
     for number, basis in enumerate(bases):
         fields |= {f"basis.{number}.landmarks": basis.landmarks, f"basis.{number}.projection": basis.projection}
@@ -172,6 +178,20 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
             "training.row_weights": training.rows.weights,
             "training.groups": training.rows.groups,
             "training.label_weights": training.label_weights,
+        }
+    return fields
+
+
+def _sparse(functions: SparseFunctions) -> Fields:
+    fields = {"requires": ["sparse"], "sparse.variances": functions.variances, "sparse.named": functions.named}
+    if functions.scaler.is_identity:
+        fields |= {"scaler.centre": None, "scaler.scale": None}
+    if gaussians := functions.gaussians:
+        fields |= {
+            "svm.roots": None,
+            "sparse.named_means": gaussians.means,
+            "sparse.named_roots": gaussians.roots,
+            "sparse.seed": gaussians.seed,
         }
     return fields
 

@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit
 from sklearn.linear_model import LinearRegression
 from sklearn.svm import SVC, LinearSVC
 
-from bayes_svm.arrays import Array, Matrix, against_the_rest, dense, row_blocks
+from bayes_svm.arrays import Array, Matrix, against_the_rest, dense, row_blocks, with_short_indices
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.features.basis import expand
 from bayes_svm.features.kernels import Kernel
@@ -108,8 +108,7 @@ class DeterministicSVM:
         stretched = cast(Matrix, Z * np.sqrt(self.kernel.gamma)) if self.kernel.form == "rbf" else Z
         if not sparse.issparse(self.rows.Z):
             return repeat(dense(stretched))
-        Z = sparse.csr_array(stretched)
-        return repeat(sparse.csr_array((Z.data, *sparse.safely_cast_index_arrays(Z, np.int32)), Z.shape))
+        return repeat(with_short_indices(sparse.csr_array(stretched)))
 
     def values(self, Z: Matrix) -> Array:
         """Decision values, as (rows, SVMs)."""

@@ -79,17 +79,20 @@ def forest(
 ) -> Axes:
     """The clearest coefficients, with their HDIs and the MAP. Each is per sd of its column, so they compare."""
     check_is_fitted(estimator)
-    trace, unit = estimator.posterior_.trace, np.ones(1)
+    posterior: Any = estimator.posterior_
+    trace, label = posterior.trace, "Weight"
     if isinstance(estimator, BayesianRegression):
-        name, unit, label = "beta", estimator.posterior_.column_sds, "Change in y for one sd of the column"
-    elif estimator.posterior_.has_named_weights and estimator.standardize is not False:
-        name, unit, label = "w", estimator.posterior_.functions.scaler.scale, "Weight for one sd of the column"
+        name, unit, mode = "beta", posterior.column_sds, estimator.map_["beta"]
+        label = "Change in y for one sd of the column"
     else:
-        name, label = "w", "Weight"
+        name, unit, mode = "w", np.ones_like(estimator.map_["w"]), posterior.named(estimator.map_["w"])
+        if posterior.has_named_weights and posterior.functions.scaler.changes_most:
+            unit, label = unit * posterior.functions.scaler.scale, "Weight for one sd of the column"
+        unit = posterior.named(unit)
     names, draws = trace.coords["feature"], trace.flat(name)
     if draws.ndim == 3:
         names = [f"{label}: {feature}" for label in trace.coords["class"] for feature in names]
-    draws, mode = (draws * unit).reshape(len(draws), -1), np.ravel(estimator.map_[name] * unit)
+    draws, mode = draws.reshape(len(draws), -1) * unit, mode * unit
     mean = draws.mean(axis=0)
     shown = clearest(mean, draws.std(axis=0), most)
     shown, rows = shown[np.argsort(mean[shown])], np.arange(len(shown))

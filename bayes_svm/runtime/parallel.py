@@ -8,8 +8,8 @@ import joblib
 from bayes_svm.runtime.progress import Progress
 from bayes_svm.runtime.scope import Run, current, thread_count, within
 
-# joblib polls its workers every 10 ms, so lighter tasks than this are quicker run in turn.
-JOBLIB_WORTHY_FLOPS = 3e8
+# joblib polls its workers every 10 ms, so less work than this is quicker done in turn.
+JOBLIB_WORTHY_FLOPS = 1e9
 
 
 def _work[T, R](progress: Progress, function: Callable[[T], R], item: T) -> R:
@@ -41,7 +41,7 @@ def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], parallel: b
 def job_map[T, R](function: Callable[[T], R], items: Sequence[T], flops: float) -> list[R]:
     """Map over independent tasks of about `flops` each, through joblib and so through any of its back ends."""
     progress, n_jobs = current()
-    if len(items) < 2 or n_jobs == 1 or flops < JOBLIB_WORTHY_FLOPS:
+    if len(items) < 2 or n_jobs == 1 or flops * len(items) < JOBLIB_WORTHY_FLOPS:
         return [function(item) for item in items]
     pool = joblib.Parallel(n_jobs, prefer="threads")
     return pool(joblib.delayed(_work)(progress, function, item) for item in items)

@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayes_svm.arrays import Array, dense
+from bayes_svm.arrays import Array, Matrix, dense
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import Basis, distinct, expand, linear_basis, padded_alike
 from bayes_svm.features.design import DenseDesign
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.scaling import Scaler
+from bayes_svm.svm.ep import Approximation, approximate, predicted_sites
+from bayes_svm.svm.losses import Sites
+from bayes_svm.svm.mode import find_mode
 from bayes_svm.svm.problem import Hyperparameters, Problem
+from bayes_svm.svm.scores import leave_groups_out, loo_scores
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -47,16 +52,17 @@ class Expansion:
         return max(basis.size if basis else self.rows.Z.shape[1] for basis in self.bases)
 
     @property
+    def non_zeros(self) -> int | None:
+        """Of a sparse design."""
+        return None
+
+    @property
     def flops(self) -> float:
         return fit_flops(len(self.rows), self.size, len(self.bases))
 
     def with_rows(self, rows: TrainingRows) -> "Expansion":
         """The same bases on more of the rows."""
         return self if len(rows) == len(self.rows) else Expansion(rows, self.bases)
-
-    def basis_to_leave(self, k: int) -> Basis | None:
-        """SVM k's basis, if a left-out row can be taken out of it too. The formula does not hold for whole groups."""
-        return self.bases[k] if self.rows.groups is None else None
 
     def with_kernel(self, kernel: Kernel) -> "Expansion":
         """On the same landmarks."""
@@ -71,16 +77,34 @@ class Expansion:
         problem = Problem.build(DenseDesign(design), *self._signs_and_weights(k), hyperparameters)
         return problem, hyperparameters.temperature * residual
 
+    def approximate(
+        self, problem: Problem, start: Approximation | Sites | None, tolerance: float | None
+    ) -> Approximation:
+        """`start` is some sites, or a fit to the same rows, or to a sample of them in the same basis."""
+        if isinstance(start, Approximation):
+            start = start.sites if len(start.margin) == len(self.rows) else predicted_sites(problem, start)
+        fit = approximate(problem, share=self.rows.share, start=start, tolerance=tolerance)
+        return fit if self.rows.groups is None else leave_groups_out(problem, fit, self.rows.groups)
+
+    def loo_scores(
+        self, k: int, problem: Problem, fit: Approximation, residual: Array, exact: tuple[Array, Array] | None = None
+    ) -> Array:
+        """A left-out row is taken out of the basis too, by a formula that does not hold for whole groups."""
+        return loo_scores(problem, fit, self.bases[k] if self.rows.groups is None else None, residual, exact)
+
+    def mode(self, k: int, hyperparameters: Hyperparameters) -> Array:
+        return find_mode(self.problem(k, hyperparameters)[0])
+
     def to_pymc(
         self, k: int, hyperparameters: Hyperparameters, names: list[str] | None = None, scaler: Scaler | None = None
     ) -> "pm.Model":
         """The same posterior, over the basis; or, given the `scaler` of a linear SVM, over the user's columns."""
         from bayes_svm import models
 
-        features = dense(scaler.invert(self.rows.Z)) if scaler else expand(self.bases[k], self.rows.Z)[0][:, :-1]
+        features = self._features(k, scaler)
         signs, weights = self._signs_and_weights(k)
         return models.svm(
-            pd.DataFrame(features, columns=names),
+            pd.DataFrame(features, columns=names) if isinstance(features, np.ndarray) else features,
             signs,
             loss=hyperparameters.loss.name,
             C=hyperparameters.C,
@@ -89,6 +113,9 @@ class Expansion:
             sample_weight=weights,
             scaler=scaler,
         )
+
+    def _features(self, k: int, scaler: Scaler | None) -> Matrix:
+        return dense(scaler.invert(self.rows.Z)) if scaler else expand(self.bases[k], self.rows.Z)[0][:, :-1]
 
     def _signs_and_weights(self, k: int) -> tuple[Array, Array]:
         return self.rows.signs(self.rows.positives[k]), self.rows.loss_weights * self.label_weights

@@ -18,10 +18,11 @@ from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.convergence import find_shortfall
 from bayes_svm.models.noise import Noise
 from bayes_svm.runtime.parallel import job_map, thread_map
+from bayes_svm.svm import cost
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.expansion import Expansion
+from bayes_svm.svm.functions import DecisionFunctions
 from bayes_svm.svm.problem import Hyperparameters
-from bayes_svm.svm.scores import loo_scores
 
 ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the loss a wall."
 
@@ -31,6 +32,13 @@ class SampledSVM(NamedTuple):
     mean: Array  # Of θ over the basis.
     root: Array  # Its covariance is root·rootᵀ.
     scores: Array  # Each training row's, with the row left out.
+
+
+class SampledSVMs(NamedTuple):
+    functions: DecisionFunctions
+    draws: Sequence[Draws]
+    scores: Sequence[Array]
+    features: list[str]  # The weights' names: the same for every SVM, or else each SVM's in turn.
 
 
 @dataclass
@@ -53,17 +61,30 @@ class ApproximateSVMs:
         rows, density = self.expansion.rows, self.sigmoid_density(scores)
         basis = self.expansion.bases[0]
         link, weights = Link.fit(density, flexible=bool(basis and basis.kernel.form != "linear")), density.weights
+        linked = link.left_out(density, rows.share)
         if rows.groups is not None:  # What the SVM explains of a group's labels no longer ties its rows together.
-            density = density.with_scores(link(density.given_scores))
+            density = density.with_scores(linked)
             weights = rows.weights / rows.design_effect(density.residuals(locate(density)[1])[1], rows.weights)
-        linked = link(np.column_stack(scores))
         return link, SigmoidDensity.build(linked, rows.labels, weights, rows.verified, self.noise, True)
 
-    def sample(self, inference: str, plan: Plan, scaler: Scaler | None) -> list[SampledSVM]:
-        """Given the `scaler` of a linear SVM, draws are reported on the user's columns, and otherwise on the basis."""
-        tasks = list(enumerate(plan.split(len(self.fits))))
-        flops = 0 if inference == "nuts" else 1e4 * len(self.expansion.rows) * self.expansion.size
-        return job_map(partial(self._sample_one, inference, scaler), tasks, flops)
+    @property
+    def seconds_per_draw(self) -> float:
+        """The likely time on one core for an exact draw of every SVM and of the sigmoid."""
+        rows, non_zeros, loss = self.expansion.rows, self.expansion.non_zeros, self.hyperparameters.loss
+        costs = rows.loss_weights * self.hyperparameters.cost
+        of_svms = sum(cost.seconds_per_draw(cost.likely_steps(loss, costs, fit), fit, non_zeros) for fit in self.fits)
+        return of_svms + cost.SCORE_SECONDS * len(rows) * rows.n_classes * (rows.n_classes > 2)
+
+    def sample(self, inference: str, plan: Plan, scaler: Scaler, names: list[str] | None) -> SampledSVMs:
+        """Given the `names` of a linear SVM's columns, draws are reported on those, and otherwise on the basis."""
+        expansion, tasks = self.expansion, list(enumerate(plan.split(len(self.fits))))
+        flops = 0 if inference == "nuts" else 1e4 * len(expansion.rows) * expansion.size
+        sampled = job_map(partial(self._sample_one, inference, scaler if names else None), tasks, flops)
+        draws, means, roots, scores = zip(*sampled, strict=True)
+        functions = DecisionFunctions(
+            scaler, expansion.bases, self.hyperparameters.temperature, bool(names), np.array(means), np.array(roots)
+        )
+        return SampledSVMs(functions, draws, scores, names or [f"basis{j}" for j in range(expansion.size)])
 
     def _sample_one(self, inference: str, scaler: Scaler | None, task: tuple[int, Plan]) -> SampledSVM:
         k, plan = task
@@ -90,6 +111,4 @@ class ApproximateSVMs:
             draws = sample_svm(problem, fit, plan, to_reported)
         theta = draws.values.reshape(-1, draws.values.shape[-1])
         moments = sample_moments(columns.to_sampled(theta) if columns else theta)
-        return SampledSVM(
-            draws, *moments, loo_scores(problem, fit, self.expansion.basis_to_leave(k), residual, moments)
-        )
+        return SampledSVM(draws, *moments, self.expansion.loo_scores(k, problem, fit, residual, moments))

@@ -49,6 +49,17 @@ class DecisionFunctions:
             moments[1, :, k] = squared_norms(design @ self.roots[k]) + self.temperature * residual
         return moments
 
+    def score_moments(self, Z: Matrix) -> Array:
+        """The mean and variance from which scores are made."""
+        return self.moments(Z)
+
+    def deviations(self, Z: Matrix, w: Array, b: Array) -> tuple[Array, Array]:
+        """`score_moments`, and draws of f less its mean, as `values` lays them out."""
+        expanded = self.expand(Z)
+        moments, values = self.moments_of(expanded), self.values(Z, w, b, expanded)
+        values -= moments[0].T[..., None]
+        return moments, values
+
     def values(self, Z: Matrix, w: Array, b: Array, expanded: Expanded | None = None) -> Array:
         """(SVMs, rows, draws), from reported weights w (draws, SVMs, features) and b (draws, SVMs)."""
         if self.in_columns:

@@ -1,25 +1,21 @@
 """The loss that a row pays at its margin."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import erfcx
 
 from bayes_svm.arrays import Array
 
-FAR = 5.0  # This many sds from the hinge, a row's factor is flat or linear for every purpose here.
+FAR = 5.0  # This many sds beyond the hinge, a row's factor is flat for every purpose here.
 
 type Sites = tuple[Array, Array]  # Row i's factor is replaced by exp(−½ τᵢ margin² + νᵢ margin).
 
 
 @dataclass(frozen=True)
-class Loss(ABC):
-    """ℓ = linear·ξ + quadratic·ξ², where the slack ξ is max(0, 1 − margin).
-
-    The mode and the sampler need only the two coefficients, and EP only `matched_sites`.
-    """
+class Loss:
+    """ℓ = linear·ξ + quadratic·ξ², where the slack ξ is max(0, 1 − margin)."""
 
     name: ClassVar[str]
     linear: ClassVar[float]
@@ -34,26 +30,16 @@ class Loss(ABC):
         """dℓ/dξ."""
         return self.linear + 2 * self.quadratic * slack
 
-    @abstractmethod
     def matched_sites(self, mean: Array, variance: Array, cost: Array) -> Sites:
         """Sites that give each cavity the mean and variance it has under the true factor, exp(−cost·ℓ)."""
+        near, (slope, curvature) = np.flatnonzero(mean - 1 < FAR * np.sqrt(variance)), np.zeros((2, len(mean)))
+        costs = self.linear * cost[near], self.quadratic * cost[near]
+        slope[near], curvature[near] = averaged_slopes(mean[near], variance[near], *costs)
+        return sites_from(mean, variance, slope, curvature)
 
 
 class Hinge(Loss):
     name, linear, quadratic, typical_cost = "hinge", 1.0, 0.0, 0.6
-
-    def matched_sites(self, mean: Array, variance: Array, cost: Array) -> Sites:
-        sd = np.sqrt(variance)
-        z, kink = (mean - 1) / sd, cost * sd
-        tau, nu = np.zeros_like(mean), np.where(z < 0, cost, 0)
-        near = np.flatnonzero((z < FAR) & (z + kink > -FAR))
-        z, kink, mean, variance = z[near], kink[near], mean[near], variance[near]
-        safe, violated = _mills_ratio(-z), _mills_ratio(z + kink)
-        total = safe + violated
-        shrinkage = np.clip(kink / total * (1 - kink * safe * violated / total), 0, 1 - 1e-9)
-        tau[near] = shrinkage / (1 - shrinkage) / variance
-        nu[near] = tau[near] * mean + cost[near] * violated / total / (1 - shrinkage)
-        return tau, nu
 
 
 class SquaredHinge(Loss):
@@ -61,19 +47,28 @@ class SquaredHinge(Loss):
 
     name, linear, quadratic, typical_cost = "squared_hinge", 0.0, 1.0, 0.7
 
-    def matched_sites(self, mean: Array, variance: Array, cost: Array) -> Sites:
-        sd, gap, narrowing = np.sqrt(variance), mean - 1, 1 + 2 * cost * variance
-        safe, violated = _mills_ratio(-gap / sd), _mills_ratio(gap / sd / np.sqrt(narrowing)) / np.sqrt(narrowing)
-        total = safe + violated
-        # The first two derivatives, in the cavity's mean, of the logarithm of the factor's average.
-        slack = (sd - violated * gap) / total / narrowing
-        slope, steepest = 2 * cost * slack, 2 * cost / narrowing
-        curvature = np.clip(steepest * (violated / total + slope * gap) + slope**2, 0, steepest)
-        kept = 1 - variance * curvature
-        return curvature / kept, (curvature * mean + slope) / kept
+
+def averaged_slopes(mean: Any, variance: Any, linear: Any, quadratic: Any) -> tuple[Any, Any]:
+    """The slope and curvature, in a normal margin's mean, of the log of the average of exp(−linear·ξ − quadratic·ξ²).
+
+    It takes arrays, or single numbers in compiled code.
+    """
+    sd, gap, narrowing = np.sqrt(variance), mean - 1, 1 + 2 * quadratic * variance
+    # The masses on the two sides of the hinge, over the density there.
+    safe = mills_ratio(-gap / sd)
+    violated = mills_ratio((gap + linear * variance) / sd / np.sqrt(narrowing)) / np.sqrt(narrowing)
+    total, if_violated = safe + violated, (linear - 2 * quadratic * gap) / narrowing
+    slope = (violated * if_violated + 2 * quadratic * sd / narrowing) / total
+    curvature = (2 * quadratic * violated + linear / sd) / total / narrowing - slope * (if_violated - slope)
+    return slope, np.minimum(np.maximum(curvature, 0), (1 - 1e-9) / variance)
 
 
-def _mills_ratio(z: Array) -> Array:
+def sites_from(mean: Array, variance: Array, slope: Array, curvature: Array) -> Sites:
+    kept = 1 - variance * curvature
+    return curvature / kept, (curvature * mean + slope) / kept
+
+
+def mills_ratio(z: Any) -> Any:
     """The normal's mass beyond z over its density at z. Unlike the mass, it never underflows."""
     return np.sqrt(np.pi / 2) * erfcx(np.maximum(z, -30) / np.sqrt(2))
 

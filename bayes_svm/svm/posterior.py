@@ -1,5 +1,6 @@
 """`SVMPosterior`: the fitted SVMs, with the sigmoid that turns their decision values into probabilities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,12 +20,16 @@ from bayes_svm.features.scaling import Scaler
 from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.convergence import Convergence, Verdict
 from bayes_svm.mcmc.trace import Trace
+from bayes_svm.svm.cost import AFFORDABLE_SECONDS
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.fitting import ADVICE, ApproximateSVMs
 from bayes_svm.svm.functions import DecisionFunctions
-from bayes_svm.svm.mode import ModeNotFoundError, find_mode
+from bayes_svm.svm.mode import ModeNotFoundError
 from bayes_svm.svm.prediction import SVMPrediction
 from bayes_svm.svm.problem import Hyperparameters
+from bayes_svm.svm.sparse.expansion import SparseExpansion
+from bayes_svm.svm.sparse.fitting import sample_sparse_svms
+from bayes_svm.svm.sparse.functions import SparseFunctions
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -71,28 +76,32 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
     ) -> "SVMPosterior":
         """Given the `column_names` of a linear SVM, its weights are reported on those columns."""
         expansion, hyperparameters = approximate.expansion, approximate.hyperparameters
-        in_columns = column_names is not None
-        draws, means, roots, scores = zip(
-            *approximate.sample(inference, plan, scaler if in_columns else None), strict=True
-        )
-        functions = DecisionFunctions(
-            scaler, expansion.bases, hyperparameters.temperature, in_columns, np.array(means), np.array(roots)
-        )
-        link, density = approximate.linked_density(scores)
+        verdict = NOT_MCMC
+        if inference == "auto":
+            seconds = approximate.seconds_per_draw * plan.draws * plan.chains
+            inference = "mh" if seconds <= AFFORDABLE_SECONDS else "ep"
+            reason = f' Exact sampling would take about {seconds:,.0f} s on one core; inference="mh" asks for it.'
+            verdict = verdict._replace(text=verdict.text + reason)
+        if isinstance(expansion, SparseExpansion) and column_names:
+            sampled = sample_sparse_svms(approximate, inference, plan, scaler, column_names, classes)
+        else:
+            sampled = approximate.sample(inference, plan, scaler, column_names)
+        link, density = approximate.linked_density(sampled.scores)
         training = SVMRows(density, row_map, expansion.rows, expansion.label_weights)
         calibration, sigmoid_trace = Calibration.sample(
             training.density, classes, approximate.noise, inference, plan, expansion.rows.class_weights
         )
-        trace = _joint_trace(draws, column_names or [f"basis{j}" for j in range(expansion.size)], sigmoid_trace)
+        trace = joint_trace(sampled.draws, sampled.features, sigmoid_trace)
         if inference == "ep":
-            trace = _as_independent(trace, all(fit.converged for fit in approximate.fits))
+            settled = all(fit.converged for fit in approximate.fits)
+            trace = _as_independent(trace, verdict if settled else Verdict.failure('EP did not settle. Use "mh".'))
         return cls(
             trace=trace,
             training=training,
             calibration=calibration,
             class_counts=training.class_counts,
             reader=reader,
-            functions=functions,
+            functions=sampled.functions,
             link=link,
             hyperparameters=hyperparameters,
             search_log=search_log,
@@ -128,7 +137,7 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
     def weight_draws(self) -> tuple[Array, Array]:
         """w as (draws, SVMs, features) and b as (draws, SVMs)."""
         w, b = self.trace.flat("w"), self.trace.flat("b")
-        return w.reshape(len(w), -1, w.shape[-1]), b.reshape(len(b), -1)
+        return w.reshape(len(w), b[0].size, -1), b.reshape(len(b), -1)
 
     @cached_property
     def modes(self) -> Array:
@@ -137,7 +146,7 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
             raise ModeNotFoundError
         functions, expansion, modes = self.functions, self._expansion(self.training), []
         for k, basis in enumerate(functions.bases):
-            mode = find_mode(expansion.problem(k, self.hyperparameters)[0])
+            mode = expansion.mode(k, self.hyperparameters)
             columns = Columns(functions.scaler, basis, functions.temperature)
             modes.append(columns.from_sampled(mode[None])[0] if functions.in_columns else mode)
         return np.array(modes)
@@ -146,36 +155,55 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         theta = self.modes.reshape(*self.trace.posterior["b"].shape[2:], -1)
         return {"w": theta[..., :-1], "b": theta[..., -1][()]}
 
+    def named(self, weights: Array) -> Array:
+        """Those of the weights, given for every column, that the trace holds, flattened as they are there."""
+        if not isinstance(self.functions, SparseFunctions):
+            return np.ravel(weights)
+        return np.take_along_axis(np.atleast_2d(weights), self.functions.named, 1).ravel()
+
+    def notes(self) -> list[str]:
+        if not isinstance(self.functions, SparseFunctions):
+            return super().notes()
+        count = f"{self.functions.named.shape[1]} clearest of {self.functions.basis_size:,} weights"
+        return [
+            *super().notes(),
+            f"Draws are kept for the {count}{' of each class' * (len(self.functions.means) > 1)}.",
+        ]
+
     def svm_model(self, k: int) -> "pm.Model":
         """The PyMC model of SVM k, over the weights as they are reported."""
         scaler = self.functions.scaler if self.functions.in_columns else None
         expansion = self._expansion(self.training_for("to_pymc"))
-        return expansion.to_pymc(k, self.hyperparameters, self.trace.coords["feature"], scaler)
+        names = None if isinstance(expansion, SparseExpansion) else self.trace.coords["feature"]
+        return expansion.to_pymc(k, self.hyperparameters, names, scaler)
 
     def _expansion(self, training: SVMRows) -> Expansion:
-        return Expansion(training.rows, self.functions.bases, training.label_weights)
+        kind = SparseExpansion if isinstance(self.functions, SparseFunctions) else Expansion
+        return kind(training.rows, self.functions.bases, training.label_weights)
 
 
-def _joint_trace(svms: tuple[Draws, ...], feature_names: list[str], sigmoid: Trace) -> Trace:
+def joint_trace(svms: Sequence[Draws], feature_names: list[str], sigmoid: Trace) -> Trace:
     def joined(arrays: list[Array]) -> Array:
         return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=2)
 
     by_class, theta = ["class"] * (len(svms) > 1), joined([draws.values for draws in svms])
     stats = {name: joined([draws.stats[name] for draws in svms]) for name in svms[0].stats}
+    w, w_dims = theta[..., :-1], [*by_class, "feature"]
+    if w.shape[-1] < len(feature_names):
+        w, w_dims = w.reshape(*w.shape[:2], -1), ["feature"]
     return Trace(
-        {"w": theta[..., :-1], "b": theta[..., -1]} | sigmoid.posterior,
+        {"w": w, "b": theta[..., -1]} | sigmoid.posterior,
         stats | {f"sigmoid_{name}": values for name, values in sigmoid.sample_stats.items()},
         sigmoid.inference,
         next((draws.verdict(ADVICE) for draws in svms if draws.shortfall), sigmoid.verdict),
         max(sigmoid.thinning, *(draws.thinning for draws in svms)),
-        sigmoid.dims | dict.fromkeys(["b", *stats], by_class) | {"w": [*by_class, "feature"]},
+        sigmoid.dims | dict.fromkeys(["b", *stats], by_class) | {"w": w_dims},
         sigmoid.coords | {"feature": feature_names},
     )
 
 
-def _as_independent(trace: Trace, ep_settled: bool) -> Trace:
+def _as_independent(trace: Trace, verdict: Verdict) -> Trace:
     """One chain and no statistics, so that no tool can read convergence into independent draws."""
-    verdict = NOT_MCMC if ep_settled else Verdict.failure('EP did not settle. Use "mh".')
     posterior = {name: trace.flat(name)[None] for name in trace.posterior}
     return replace(
         trace, posterior=posterior, sample_stats={}, verdict=trace.verdict if trace.verdict.failed else verdict

@@ -28,7 +28,11 @@ class SVMPrediction(ClassPrediction):
     def decision_draws(self) -> Array:
         """Draws of f, as (rows, SVMs, draws)."""
         self._require_memory_for_draws()
-        return self._by_blocks(lambda part: part.decision_values(*self.posterior.weight_draws))
+        return self._by_blocks(SVMPrediction._all_decision_draws)
+
+    def _all_decision_draws(self) -> Array:
+        moments, deviations = self.posterior.functions.deviations(self.inputs, *self.posterior.weight_draws)
+        return moments[0, ..., None] + deviations.transpose(1, 0, 2)
 
     def decision_mode(self) -> Array:
         """f at the posterior's mode, which is the ordinary SVM, as (rows, SVMs)."""
@@ -45,21 +49,17 @@ class SVMPrediction(ClassPrediction):
         cost, loss = hyperparameters.cost, hyperparameters.loss
 
         def of_block(part: SVMPrediction) -> Array:
-            f = part.decision_values(*self.posterior.weight_draws)
+            f = part._all_decision_draws()
             return against_the_rest(expit(cost * (loss(-f) - loss(f))).mean(axis=2))
 
         return self._by_blocks(of_block)
 
     @property
     def scores(self) -> Array:
-        mean, variance = self.decision_moments
+        mean, variance = self.posterior.functions.score_moments(self.inputs)
         return self.posterior.link(mean * shrinkage(variance))
 
     def scores_and_errors(self) -> tuple[Array, Array]:
-        functions = self.posterior.functions
-        expanded = functions.expand(self.inputs)
-        mean, variance = functions.moments_of(expanded)
-        errors = functions.values(self.inputs, *self.posterior.weight_draws, expanded)
-        errors -= mean.T[..., None]
+        (mean, variance), errors = self.posterior.functions.deviations(self.inputs, *self.posterior.weight_draws)
         errors *= shrinkage(variance).T[..., None]
         return self.posterior.link.with_errors(mean * shrinkage(variance), errors)

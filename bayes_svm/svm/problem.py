@@ -35,17 +35,17 @@ class Hyperparameters:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Problem[D: Design]:
     """log p(θ) = −½ Σ precisionⱼ θⱼ² − Σ costᵢ loss(signᵢ designᵢ·θ), with θ = (w, b)."""
 
-    design: Design
+    design: D
     signs: Array
     cost: Array
     precision: Array
     loss: Loss
 
     @classmethod
-    def build(cls, design: Design, signs: Array, weights: Array, hyperparameters: Hyperparameters) -> "Problem":
+    def build(cls, design: D, signs: Array, weights: Array, hyperparameters: Hyperparameters) -> "Problem[D]":
         temperature, scales = hyperparameters.temperature, hyperparameters.prior.scales(design.width - 1)
         cost = weights * hyperparameters.cost
         return cls(design, signs, cost, 1 / temperature / scales**2, hyperparameters.loss)

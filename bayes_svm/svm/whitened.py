@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import Array, row_blocks, squared_norms
 from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.svm import compiled
 from bayes_svm.svm.ep import Approximation
@@ -83,11 +83,7 @@ class Whitened:
 
     def log_density(self, z: Array) -> Array:
         """Exact, at each row of `z`."""
-        norms = np.linalg.norm(z, axis=1)
-        order = np.argsort(norms)  # Points of like norm read the same rows.
-        values = np.empty(len(z))
-        for batch in np.array_split(order, len(z) // 96 + 1):
-            values[batch] = self.constant + compiled.log_density(z[batch], *self.terms)
-        for i in np.flatnonzero(norms > self.radius):
+        values = self.constant + compiled.log_density(z, *self.terms)
+        for i in np.flatnonzero(squared_norms(z) > self.radius**2) if self.radius < np.inf else ():
             values[i] = self.problem.log_density(self.theta(z[i]))
         return values

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_svm.svm.expansion import fit_flops
 
-EXACT_ROWS, EXACT_LINEAR = 300, 2048
+EXACT_ROWS, DENSE_LINEAR = 300, 2048
 FIRST_BASIS, LARGEST_BASIS = 128, 1024
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
 LARGEST_FIT_FLOPS = 1.5e12
@@ -29,16 +29,24 @@ class Budget:
     svms: int
     linear: bool
     grouped: bool
+    words: bool
     basis_size: int | None  # The user's choice.
 
     @property
     def exact_linear(self) -> bool:
         """Whether the weights are on the columns or the rows' span, and so need no landmarks."""
-        return self.linear and not self.basis_size and min(self.rows, self.columns) <= EXACT_LINEAR
+        return self.linear and not self.basis_size
+
+    @property
+    def factorised(self) -> bool:
+        """Whether they are too many for dense algebra."""
+        return self.exact_linear and (self.words or min(self.rows, self.columns) > DENSE_LINEAR)
 
     @property
     def stages(self) -> list[Stage]:
         """Most steps are taken where they are cheap, and a few more as rows are added."""
+        if self.factorised:
+            return [Stage(self.rows, 0, 0)] * (1 + 2 * self.grouped)
         first = max(1000, 60 * self.svms, 4 * self.columns * self.exact_linear)
         planned = [(min(self.rows, first), 20), (min(self.rows, 4 * first), 10), (min(self.rows // 4, 20_000), 6)]
         stages: list[Stage] = []

@@ -11,10 +11,12 @@ from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import Basis, linear_basis, padded_alike
 from bayes_svm.models.noise import Noise
 from bayes_svm.runtime.scope import report
+from bayes_svm.svm.cost import guessed_seconds_per_draw
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.losses import Loss, SquaredHinge
 from bayes_svm.svm.problem import Hyperparameters, Prior
+from bayes_svm.svm.sparse.expansion import SparseExpansion
 from bayes_svm.svm.temperature import understatement
 from bayes_svm.tuning.budget import Budget, Stage
 from bayes_svm.tuning.evidence import Evidence, KernelExpansion
@@ -25,7 +27,7 @@ GAMMA_STARTS = (1, 8, 64)  # Fine structure gives a smooth kernel no slope to cl
 # The evidence fits f to the labels, though only its image under the sigmoid need fit them: a smoother f often does.
 SMOOTHING = [{AMPLITUDE: 2, GAMMA: 1 / 4, ROUGHNESS: 1 / 8}]
 C_MOVES = [{AMPLITUDE: 3.0}, {AMPLITUDE: 1 / 3}]  # The evidence saw a smaller basis than the final one.
-WALK_STEPS = 3
+WALK_STEPS = 8
 CLEAR_GAIN = 1.0  # In total left-out log loss.
 ROUGH = 0.15  # EP's tolerance while searching.
 
@@ -51,7 +53,10 @@ class Search:
         # Halfway between what it would be if the columns explained all that a group shares, and none of it.
         self.group_effect = np.sqrt(self.rows.greatest_group_effect)
         for stage in self.budget.stages if self.scales.sds.any() else ():
-            position, near = self._climb(stage, position, near)
+            if self.budget.factorised:  # EP is so quick there that left-out rows alone can choose C.
+                near = self._try(near.expansion if near else SparseExpansion.linear(self.rows), position, near)
+            else:
+                position, near = self._climb(stage, position, near)
             if self.rows.groups is not None:
                 self.group_effect = max(self.group_effect * understatement(near.fits), 1)
         if not self.budget.exact_linear:
@@ -60,8 +65,10 @@ class Search:
             position, near = self._walk(position, near, SMOOTHING, gain=0)
         if near and self.C is None:
             position, near = self._walk(position, near, C_MOVES, CLEAR_GAIN)
-        expansion = near.expansion.with_rows(self.rows) if near and not self.budget.exact_linear else None
-        expansion = expansion or Expansion.linear(self.rows)
+        if near and (self.budget.factorised or not self.budget.exact_linear):
+            expansion = near.expansion.with_rows(self.rows)
+        else:
+            expansion = (SparseExpansion if self.budget.factorised else Expansion).linear(self.rows)
         self.rows = expansion.rows
         if self.temperature:
             temperature, near = self.temperature, None  # The search's fits may be far from this temperature's.
@@ -70,12 +77,22 @@ class Search:
                 near = self._try(expansion, position, near)
             temperature = self._hyperparameters(position).temperature * understatement(near.fits)
         hyperparameters = replace(self._hyperparameters(position), temperature=temperature)
-        start = near.as_start(expansion) if near else Start()
+        start = near.as_start if near else Start()
         trial = Trial.run(expansion, hyperparameters, self.noise, start, ROUGH if self.noise else None)
         if self.noise:
             doubted = replace(expansion, label_weights=trial.label_weights())
-            trial = Trial.run(doubted, hyperparameters, self.noise, trial.as_start(doubted), None)
+            trial = Trial.run(doubted, hyperparameters, self.noise, trial.as_start, None)
         return trial
+
+    @property
+    def non_zeros(self) -> int | None:
+        """Of the design, if it is sparse."""
+        return self.rows.Z.size if self.budget.factorised else None
+
+    @property
+    def guessed_seconds_per_draw(self) -> float:
+        sizes = [self.budget.columns] if self.budget.factorised else self.budget.basis_sizes
+        return self.budget.svms * guessed_seconds_per_draw(len(self.rows), sizes[:2][-1], self.non_zeros)
 
     def _hyperparameters(self, position: Array) -> Hyperparameters:
         """At the temperature that makes each independent observation count about as it would in a likelihood."""
@@ -163,7 +180,7 @@ class Search:
         return near if same else self._try(near.expansion.with_rows(rows), position, near)
 
     def _try(self, expansion: Expansion, position: Array, near: Trial | Start | None = None) -> Trial:
-        start = near.as_start(expansion) if isinstance(near, Trial) else near or Start()
+        start = near.as_start if isinstance(near, Trial) else near or Start()
         trial = Trial.run(expansion, self._hyperparameters(position), self.noise, start, ROUGH)
         gamma = self.scales.kernel_at(position).gamma
         self.log.append(

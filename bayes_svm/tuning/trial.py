@@ -15,18 +15,17 @@ from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.models.noise import Noise
 from bayes_svm.runtime.parallel import job_map
 from bayes_svm.runtime.scope import report
-from bayes_svm.svm.ep import Approximation, approximate, predicted_sites
+from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.fitting import ApproximateSVMs
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.problem import Hyperparameters
-from bayes_svm.svm.scores import leave_groups_out, loo_scores
 
 
 class Start(NamedTuple):
     """What is known of the answer already."""
 
-    fits: Sequence[Sites | Approximation] = ()  # For each SVM: its sites, or its fit to a sample of the rows.
+    fits: Sequence[Sites | Approximation] = ()  # For each SVM: its sites, or an earlier fit.
     sigmoid: Array | None = None
 
 
@@ -49,10 +48,9 @@ class Trial(ApproximateSVMs):
         fits, scores, errors = zip(*job_map(task, tasks, expansion.flops / count), strict=True)
         return cls(expansion, hyperparameters, fits, scores, noise, float(np.mean(errors)), start.sigmoid)
 
-    def as_start(self, expansion: Expansion) -> Start:
-        """For an expansion with the same rows, or with the same bases on more rows."""
-        same_rows = len(self.expansion.rows) == len(expansion.rows)
-        return Start([fit.sites for fit in self.fits] if same_rows else self.fits, self.sigmoid_mode)
+    @property
+    def as_start(self) -> Start:
+        return Start(self.fits, self.sigmoid_mode)
 
     @cached_property
     def density(self) -> SigmoidDensity:
@@ -91,12 +89,9 @@ def _fit_svm(
     tolerance: float | None,
     task: tuple[int, Approximation | Sites | None],
 ) -> tuple[Approximation, Array, float]:
-    (k, start), rows = task, expansion.rows
+    k, start = task
     report("Tuning", expected=1)
     problem, residual = expansion.problem(k, hyperparameters)
-    sites = predicted_sites(problem, start) if isinstance(start, Approximation) else start
-    fit = approximate(problem, share=rows.share, start=sites, tolerance=tolerance)
-    if rows.groups is not None:
-        fit = leave_groups_out(problem, fit, rows.groups)
+    fit = expansion.approximate(problem, start, tolerance)
     report("Tuning", done=1)
-    return fit, loo_scores(problem, fit, expansion.basis_to_leave(k), residual), fit.sites[0] @ residual / 2
+    return fit, expansion.loo_scores(k, problem, fit, residual), fit.sites[0] @ residual / 2

@@ -1,0 +1,52 @@
+"""What exact sampling would cost. It is judged from the problem alone, never from a clock, so results reproduce."""
+
+import numpy as np
+
+from bayes_svm.arrays import Array
+from bayes_svm.mcmc.chains import MOST_STEPS
+from bayes_svm.svm.ep import Approximation
+from bayes_svm.svm.losses import Loss
+
+AFFORDABLE_SECONDS, LONG_SECONDS = 15, 60  # On one core: the most that "auto" spends; what earns a warning.
+TYPICAL_STEPS = 4
+KICK_RADIUS = 3.0  # Rows further than this many sds from the hinge are seldom crossed.
+# On one core of a recent processor: for a kick, for each dense cell, non-zero and weight.
+DENSE_SECONDS, SPARSE_SECONDS, WEIGHT_SECONDS = 5e-11, 1.5e-10, 1e-9
+SCORE_SECONDS = 1.5e-9  # For a draw of a softmax, for each row and class.
+
+
+def likely_steps(loss: Loss, cost: Array, fit: Approximation) -> float:
+    """The kicks in a move. Each row that a path crosses adds an energy error that grows with its kink or bend."""
+    kinks, bends = loss.linear * cost, loss.quadratic * cost
+    crossing = np.exp(-0.5 * (1 - fit.margin) ** 2 / fit.variance)
+    roughness = (kinks**2 * fit.variance + (bends * fit.variance) ** 1.5 / 4) @ crossing
+    return float(np.clip(1.4 * roughness ** (1 / 3), 1, MOST_STEPS))
+
+
+def screening_radius(fit: Approximation) -> float:
+    """The sds from the hinge beyond which rows need not be stored, if that spares most of them."""
+    radius = np.sqrt(len(fit.mean)) + 5
+    return radius if _rows_within(radius, fit) < len(fit.margin) / 2 else np.inf
+
+
+def seconds_per_draw(steps: float, fit: Approximation, non_zeros: int | None) -> float:
+    """For one SVM. `non_zeros` is None in a dense design."""
+    size = len(fit.mean)
+    if non_zeros is not None:
+        return _sparse_seconds(steps, non_zeros, size)
+    return DENSE_SECONDS * size * (steps * _rows_within(KICK_RADIUS, fit) + _rows_within(np.sqrt(size), fit) + size)
+
+
+def guessed_seconds_per_draw(rows: int, size: int, non_zeros: int | None) -> float:
+    """The same, before anything is fitted. Of very many rows, most are far from the hinge."""
+    if non_zeros is not None:
+        return _sparse_seconds(TYPICAL_STEPS * 2, non_zeros, size)
+    return DENSE_SECONDS * size * TYPICAL_STEPS * min(rows, 50_000 + rows / 20)
+
+
+def _sparse_seconds(steps: float, non_zeros: int, size: int) -> float:
+    return (steps + 1) * SPARSE_SECONDS * non_zeros + (steps + 10) * WEIGHT_SECONDS * size
+
+
+def _rows_within(radius: float, fit: Approximation) -> int:
+    return int(np.count_nonzero((1 - fit.margin) ** 2 < radius**2 * fit.variance))
