@@ -11,7 +11,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -156,9 +156,11 @@ def tuned_linear_svc(X, y, standardize=True):
 
 def tuned_logistic(X, y, lasso):
     """Ridge or lasso logistic regression on standardised columns, tuned by log loss."""
-    options = {"l1_ratios": [1], "solver": "saga", "tol": 1e-3} if lasso else {"l1_ratios": [0]}
-    alphas = np.geomspace(1e-2, 1e2 if lasso else 1e5, 12)
-    search = LogisticRegressionCV(alphas=alphas, scoring="neg_log_loss", cv=_folds(y, None), max_iter=5000, **options)
+    options = {"l1_ratio": float(lasso), "max_iter": 2000, "random_state": 0}
+    if lasso:  # liblinear is far the quickest, but takes two classes, and penalises the intercept unless it is scaled.
+        options |= {"solver": "liblinear", "intercept_scaling": 20} if y.max() == 1 else {"solver": "saga", "tol": 1e-3}
+    grid = {"alpha": np.geomspace(1e-3, 10, 9) if lasso else np.geomspace(1e-2, 1e4, 13)}
+    search = GridSearchCV(LogisticRegression(**options), grid, scoring="neg_log_loss", cv=_folds(y, None), n_jobs=-1)
     return make_pipeline(StandardScaler(), search).fit(X, y)
 
 

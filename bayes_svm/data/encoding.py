@@ -143,7 +143,8 @@ class Encoder:
         if faults:
             raise ValueError(
                 f"{' '.join(faults)} Mend or drop such columns (--ignore), or declare them categories "
-                '(astype("category"), --categorical). An ID that repeats belongs in groups (--groups).'
+                '(astype("category"), --categorical). An ID that repeats belongs in groups (--groups), '
+                "and free text needs a feature_map."
             )
         return cls(columns)
 

@@ -22,7 +22,7 @@ from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.data.words import holds_words
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
-from bayes_svm.features.choice import first_kernel
+from bayes_svm.features.choice import WIDE, first_kernel
 from bayes_svm.features.kernels import NAMES
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.own import PrecomputedKernel
@@ -31,16 +31,15 @@ from bayes_svm.features.scaling import Scaler
 from bayes_svm.features.strays import pull_in_strays, warn_of_strays
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.models.noise import Noise, channel_for
-from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.cost import LONG_SECONDS
 from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.posterior import SVMPosterior
 from bayes_svm.svm.problem import Prior
-from bayes_svm.svm.sparse.fitting import whole_draws
 from bayes_svm.tuning.budget import Budget
+from bayes_svm.tuning.memory import require_memory_for
 from bayes_svm.tuning.scales import Scales
-from bayes_svm.tuning.search import Search
+from bayes_svm.tuning.search import Search, best_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -146,14 +145,16 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             rows, scaler = self._scaled(rows, names, row_map, words)
             if groups is None and self._form != "precomputed":
                 rows = replace(rows, groups=near_copies(rows))
-            form = "linear" if words and self._form == "auto" else self._form
             owners = encoder.scale_owners if encoder else np.arange(len(names))
-            search = self._search(form, rows, row_map, owners, words)
-            del rows  # The search may trade them for a design matrix that holds them too.
-            in_columns = search.budget.factorised or (form == "linear" and len(names) <= MOST_NAMED_WEIGHTS)
-            self._require_memory(search, in_columns, plan)
-            warned = self._warn_if_slow(search.guessed_seconds_per_draw, plan)
-            approximate = search.run()
+            searches = [
+                x for form in self._forms(rows, words) for x in self._searches(form, rows, row_map, owners, words)
+            ]
+            del rows  # A search may trade them for a design matrix that holds them too.
+            named = self._form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
+            for search in searches:
+                require_memory_for(search, self.inference, plan, named)
+            warned = self._warn_if_slow(searches[0].guessed_seconds_per_draw, plan)
+            search, approximate = best_of(searches)
             if not warned:
                 self._warn_if_slow(approximate.seconds_per_draw, plan)
             posterior = SVMPosterior.sample(
@@ -162,7 +163,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
                 plan,
                 reader=reader,
                 scaler=scaler,
-                column_names=names if in_columns else None,
+                column_names=names if named or search.budget.factorised else None,
                 classes=classes,
                 row_map=row_map,
                 search_log=search.log,
@@ -192,6 +193,12 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     def _may_take_words(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel != "precomputed" and not self.standardize
 
+    def _forms(self, rows: TrainingRows, words: bool) -> list[Any]:
+        """The kernels to try, the simplest first."""
+        if self._form != "auto" or rows.Z.shape[1] <= WIDE and not words:
+            return [self._form]
+        return ["linear"] if words else ["linear", "auto"]
+
     def _check_parameters(self) -> None:
         if not callable(self.kernel):
             check_choice(NAMES, kernel=self.kernel)
@@ -215,9 +222,13 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             if not self._classical and isinstance(rows.Z, np.ndarray):
                 warn_of_strays(pull_in_strays(rows.Z), names, row_map)
             scaler = Scaler.fit(rows.Z, rows.weights)
+            if not self._classical and len(names) > max(len(rows), WIDE):
+                scaler = scaler.pooled()
         return replace(rows, Z=scaler.transform(rows.Z, overwrite=True)), scaler
 
-    def _search(self, form: Any, rows: TrainingRows, row_map: RowMap, scale_owners: Array, words: bool) -> Search:
+    def _searches(
+        self, form: Any, rows: TrainingRows, row_map: RowMap, scale_owners: Array, words: bool
+    ) -> list[Search]:
         columns, kernel = rows.Z.shape[1], None
         if form == "precomputed":
             kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map)
@@ -229,7 +240,8 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         loss = LOSSES[self.loss or ("hinge" if self._classical else "squared_hinge")]
         grouped = rows.groups is not None
         budget = Budget(len(rows), columns, len(rows.positives), form == "linear", grouped, words, self.basis_size)
-        return Search(rows, scales, self.C, self.temperature, Prior(self.intercept_scale), loss, budget, self.noise)
+        prior = Prior(self.intercept_scale)
+        return [Search(rows, scales, self.C, self.temperature, prior, loss, x, self.noise) for x in budget.rivals]
 
     def _warn_if_slow(self, seconds_per_draw: float, plan: Plan) -> bool:
         seconds = seconds_per_draw * plan.draws * plan.chains
@@ -237,17 +249,6 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             estimate = f"Exact sampling may take {seconds / 60:,.0f} minutes or more on one core"
             warnings.warn(f'{estimate}. inference="ep" is the fast approximation.', stacklevel=3)
         return slow
-
-    def _require_memory(self, search: Search, in_columns: bool, plan: Plan) -> None:
-        rows, size, svms = len(search.rows), search.budget.basis_sizes[-1], len(search.rows.positives)
-        if non_zeros := search.non_zeros:
-            columns, exact = search.rows.Z.shape[1], self.inference in ("mh", "nuts")
-            draws = plan.draws * plan.chains if self.inference == "nuts" else whole_draws(columns, svms) * exact
-            floats = (6 + 4 * exact) * non_zeros + svms * (60 * rows + (8 + 2 * draws) * columns)
-            return require_memory(floats, f"Fitting {non_zeros:,} non-zeros", 'Use fewer columns, or inference="ep".')
-        reported = search.rows.Z.shape[1] if in_columns else min(size, self.basis_size or 256)
-        floats = rows * (1.5 * size + 20 * svms) + 8 * size**2 + 3 * plan.draws * plan.chains * svms * reported
-        require_memory(floats, f"Fitting {rows} rows with {size} features", "Lower basis_size, draws or the rows.")
 
     @property
     def loss_(self) -> str:

@@ -12,12 +12,13 @@ from bayes_svm.features.own import OwnKernel
 from bayes_svm.features.scaling import scale_of, total_variance
 
 FIRST_GAMMA = 0.37  # Over the columns' total variance.
+WIDE = 1000  # Columns. With more, a basis cannot span a linear function.
 
 
 def first_kernel(
     form: Any, gamma: float | str | None, degree: int, coef0: float, rows: TrainingRows, standardised: bool
 ) -> Kernel:
-    """Sparse rows get one gamma for all their columns, and no ranks, which would fill them in."""
+    """Sparse rows, and wide ones that are too few to tell their columns apart, get one gamma and no ranks."""
     Z, weights = rows.Z, rows.weights
     if callable(form):
         return OwnKernel(form).as_covariance(Z)
@@ -26,7 +27,7 @@ def first_kernel(
     if form in ("poly", "linear"):
         return Kernel(form, 1 / total_variance(Z, weights, centred=False), degree, coef0)
     shared = FIRST_GAMMA / total_variance(Z, weights, centred=True)
-    if not isinstance(Z, np.ndarray):
+    if not isinstance(Z, np.ndarray) or (form == "auto" and Z.shape[1] > max(len(Z), WIDE)):
         return Kernel("rbf", shared)
     if form == "rbf":
         return Kernel("rbf", np.full(Z.shape[1], shared))

@@ -12,6 +12,7 @@ from bayes_svm.features.kernels import Kernel
 KNOTS, KNOT_ROWS = 65, 20_000
 MEAN_ROUGH_DISTANCE = 8 / 15  # Of √|u − u′| for even ranks.
 REACH = 0.5  # This far beyond a column's range, as a share of it, the prior's variance has doubled.
+USUAL_EXCESS = 0.1  # The most that is added for nine ordinary rows in ten.
 FARTHEST = 100.0  # In such reaches. By then nothing is known.
 
 
@@ -25,6 +26,7 @@ class LearnedKernel(Kernel):
 
     roughness: Array
     knots: Array  # (columns, KNOTS): evenly spaced in rank, from the least training value to the greatest.
+    leeway: float = 1.0  # Divides the variance that is added beyond the range.
 
     @classmethod
     def for_rows(cls, Z: Array) -> "LearnedKernel":
@@ -37,14 +39,13 @@ class LearnedKernel(Kernel):
         # A two-valued column goes by its range, or a rare category would put its rows far from all the others.
         spread = np.where(ordered, head.std(axis=0), np.ptp(knots, axis=1) / 2)
         spread[spread == 0] = 0.5
-        return cls("learned", 1 / (columns * spread**2), roughness=ordered / columns, knots=knots)
+        return cls("learned", 1 / (columns * spread**2), roughness=ordered / columns, knots=knots, leeway=_leeway(head))
 
     def diagonal(self, X: Matrix) -> Array:
         """Beyond the range of the training rows the function may bend, and no data limits how far."""
         low, high = self.knots[:, 0], self.knots[:, -1]
-        beyond = np.maximum(dense(X) - high, low - dense(X)) / np.where(high > low, REACH * (high - low), np.inf)
-        squares = np.square(np.clip(beyond, 0, FARTHEST, out=beyond), out=beyond)
-        return 1 + np.einsum("ij,ij->i", squares, squares)
+        squares = _squared_reaches(np.maximum(dense(X) - high, low - dense(X)), high - low)
+        return 1 + np.einsum("ij,ij->i", squares, squares) / self.leeway
 
     def scaled(self, gamma_factor: float | Array, roughness_factor: float | Array) -> Self:
         return replace(self, gamma=self.gamma * gamma_factor, roughness=self.roughness * roughness_factor)
@@ -76,3 +77,18 @@ class LearnedKernel(Kernel):
         from bayes_svm.features.rough import ranks
 
         return ranks(np.ascontiguousarray(dense(X).T[self._rough]), self.knots[self._rough])
+
+
+def _squared_reaches(beyond: Array, spans: Array) -> Array:
+    beyond /= np.where(spans > 0, REACH * spans, np.inf)
+    return np.square(np.clip(beyond, 0, FARTHEST, out=beyond), out=beyond)
+
+
+def _leeway(Z: Array) -> float:
+    """With many columns and few rows, any new row is beyond the range in some. Left-out rows show by how much."""
+    added = np.zeros(len(Z))
+    for values in (Z, -Z):
+        second, first = np.partition(values, -2, axis=0)[-2:]
+        squares = _squared_reaches(first - second, second - values.min(axis=0))
+        added += np.bincount(values.argmax(axis=0), squares**2, len(Z))
+    return max(float(np.quantile(added, 0.9)) / USUAL_EXCESS, 1.0)

@@ -9,6 +9,7 @@ from scipy import sparse
 from bayes_svm.arrays import Array, Matrix, row_blocks, squared_norms
 from bayes_svm.data.words import FILLED, column_counts
 
+ONE_UNIT = 5  # Columns whose sds mostly differ by less than this factor are taken to share a unit.
 LARGE_WORD = 5  # Times the typical size of a non-zero.
 FENCE = 20  # A value this many 5–95% ranges outside that range is an outlier, not the column's scale.
 
@@ -58,6 +59,11 @@ class Scaler:
             standard = cls.fit(X[:, measured].toarray(), weights)
             centre[measured], scale[measured] = standard.centre, standard.scale / typical
         return cls(centre, scale)
+
+    def pooled(self) -> "Scaler":
+        """For thousands of columns in one unit, such as genes: with few rows, the quietest are not to be magnified."""
+        low, middle, high = np.quantile(self.scale, [0.1, 0.5, 0.9])
+        return Scaler(self.centre, (self.scale + middle) / 2) if high < ONE_UNIT * low else self
 
     @cached_property
     def is_identity(self) -> bool:

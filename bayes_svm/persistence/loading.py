@@ -40,7 +40,7 @@ from bayes_svm.svm.sparse.functions import NamedGaussians, SparseFunctions
 
 type Resolver = Callable[[Any, str], Any]  # From a description of code and the argument of `load` that brings it.
 
-UNDERSTOOD = ("sparse",)
+UNDERSTOOD = ("sparse", "leeway")
 
 
 class NewerFileError(ValueError):

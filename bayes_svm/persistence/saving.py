@@ -23,7 +23,7 @@ from bayes_svm.svm.mode import ModeNotFoundError
 from bayes_svm.svm.posterior import SVMPosterior
 from bayes_svm.svm.sparse.functions import SparseFunctions
 
-KERNEL_EXTRAS = ("roughness", "knots", "anchor", "self_similarity")
+KERNEL_EXTRAS = ("roughness", "knots", "leeway", "anchor", "self_similarity")
 
 
 def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
@@ -164,6 +164,8 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
         "link.roots": posterior.link.roots,
         "link.blind_share": posterior.link.blind_share,
     }
+    if getattr(kernel, "leeway", 1) != 1:
+        fields["requires"] = ["leeway"]
     if isinstance(functions, SparseFunctions):
         fields |= _sparse(functions)
     fields |= {f"kernel.{name}": getattr(kernel, name) for name in KERNEL_EXTRAS if hasattr(kernel, name)}

@@ -1,6 +1,6 @@
 """What the search may spend. Nothing here is about statistics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,11 @@ class Budget:
     def factorised(self) -> bool:
         """Whether they are too many for dense algebra."""
         return self.exact_linear and (self.words or min(self.rows, self.columns) > DENSE_LINEAR)
+
+    @property
+    def rivals(self) -> list["Budget"]:
+        """Factorising suits many weak columns, and a basis suits correlated ones. Only trying tells which these are."""
+        return [self, replace(self, basis_size=DENSE_LINEAR)] if self.factorised and not self.words else [self]
 
     @property
     def stages(self) -> list[Stage]:

@@ -197,6 +197,17 @@ class Search:
         return trial
 
 
+def best_of(searches: Sequence[Search]) -> tuple[Search, Trial]:
+    """The first search, unless a later one predicts left-out rows clearly better."""
+    best, trial = searches[0], searches[0].run()
+    for search in searches[1:]:
+        rival = search.run()
+        gains = (trial.losses - rival.losses) * rival.density.weights
+        if gains.sum() > max(np.linalg.norm(gains - gains.mean()), CLEAR_GAIN):
+            best, trial = search, rival
+    return best, trial
+
+
 def _landmark_order(fits: Sequence[Approximation]) -> Array:
     """Rows drawn without replacement, the support vectors most readily, since the mean is a sum over those.
 

@@ -61,9 +61,13 @@ class Trial(ApproximateSVMs):
         return locate(self.density, self.guess)[1]
 
     @cached_property
+    def losses(self) -> Array:
+        """Each row's log loss, with the row left out."""
+        return -self.density.log_likelihoods(self.sigmoid_mode[None])[0]
+
+    @property
     def loss(self) -> float:
-        """The total leave-one-out log loss."""
-        return float(-self.density.log_likelihoods(self.sigmoid_mode[None])[0] @ self.density.weights)
+        return float(self.losses @ self.density.weights)
 
     @cached_property
     def avoidable_loss(self) -> float:
