@@ -1,5 +1,6 @@
 """Type aliases and small array helpers."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ def against_the_rest(proba: Array) -> Array:
     return proba / proba.sum(axis=1, keepdims=True)
 
 
+@lru_cache(1024)
 def even_normals(count: int, seed: int = 0) -> Array:
     """Evenly spaced normal quantiles in a fixed, shuffled order: standard normal draws without the luck."""
-    return np.random.default_rng(seed).permutation(ndtri((np.arange(count) + 0.5) / count))
+    normals = np.random.default_rng(seed).permutation(ndtri((np.arange(count) + 0.5) / count))
+    normals.flags.writeable = False
+    return normals

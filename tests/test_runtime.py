@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 
 from bayes_svm import BayesianSVC
 from bayes_svm.runtime import progress as progress_module
-from bayes_svm.svm.sampler import HamiltonianChain
+from bayes_svm.svm.sampler import Screened
 from tests.helpers import logistic_rows
 
 
@@ -28,20 +28,21 @@ def test_fits_from_several_threads_at_once(rng):
     assert threadpool_info() == before
 
 
+@pytest.mark.filterwarnings("ignore:Exact sampling may take")
 def test_an_interrupt_stops_the_workers_and_leaves_no_half_fit(rng, monkeypatch):
     X, y = logistic_rows(rng)
     svc, threads = BayesianSVC("linear", n_jobs=2).fit(X, y), set(threading.enumerate())
-    advance, calls = HamiltonianChain.advance, []
+    record, calls = Screened.record, []
 
-    def interrupting(chain, draws):
-        calls.append(draws)
+    def interrupting(landscape, z):
+        calls.append(len(z))
         if len(calls) == 12:
             _thread.interrupt_main()
-        return advance(chain, draws)
+        return record(landscape, z)
 
-    monkeypatch.setattr(HamiltonianChain, "advance", interrupting)
+    monkeypatch.setattr(Screened, "record", interrupting)
     with pytest.raises(KeyboardInterrupt):
-        svc.set_params(draws=1_000_000).fit(X, y)
+        svc.set_params(draws=1_000_000, inference="mh").fit(X, y)
     # An interrupt can land while the pool is starting a worker, which it then cannot wait for.
     for worker in set(threading.enumerate()) - threads:
         if not worker.daemon:

@@ -37,7 +37,7 @@ from bayes_svm import (
 )
 from bayes_svm.data import preparation
 from bayes_svm.persistence import container
-from bayes_svm.svm import posterior as svm_posterior
+from bayes_svm.svm import expansion
 from bayes_svm.svm.mode import ModeNotFoundError
 from tests.helpers import answers, logistic_rows
 
@@ -238,7 +238,7 @@ def test_a_model_whose_mode_is_not_found_is_still_saved(rng, path, monkeypatch):
     def fail(problem):
         raise ModeNotFoundError
 
-    monkeypatch.setattr(svm_posterior, "find_mode", fail)
+    monkeypatch.setattr(expansion, "find_mode", fail)
     BayesianSVC("linear").fit(*labelled(rng)).save(path)
     with pytest.raises(ValueError, match="mode was not found"):
         _ = load(path).map_

@@ -56,15 +56,16 @@ class SigmoidDensity:
         return np.concatenate(likelihood) + self.sigmoid.log_prior(theta)
 
     def _softmax_log_likelihood(self, theta: Array) -> Array:
-        """The total, several times as fast: the offsets factor out of the exponentials, into a matrix product."""
+        """The total, several times as fast: the offsets factor out of the exponentials."""
         (slope, offsets, _), (behind, totals), dtype = self.sigmoid.unpack(theta), self._behind, self._dtype
         offsets -= offsets.max(axis=1, keepdims=True)
         sides, steepness = (slope < 0).astype(int), np.abs(slope)
         odds = behind[sides]
         odds *= steepness.astype(dtype)[:, None, None]
-        sums = np.exp(offsets[:, None], dtype=dtype) @ np.exp(np.maximum(odds, -60, out=odds), out=odds)
+        np.exp(np.maximum(odds, -60, out=odds), out=odds)
+        sums = np.einsum("dk,dki->di", np.exp(offsets, dtype=dtype), odds)
         values = offsets @ np.bincount(self.labels, self.weights, len(self.scores)) + steepness * totals[sides]
-        values -= np.log(sums[:, 0] + np.finfo(dtype).tiny) @ self.weights
+        values -= np.log(sums + np.finfo(dtype).tiny) @ self.weights
         for d in np.flatnonzero(offsets.min(axis=1) < -25):  # There the floor on the logits could matter.
             values[d] = self.log_likelihoods(theta[d, None])[0] @ self.weights
         return values

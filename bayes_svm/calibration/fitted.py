@@ -10,8 +10,9 @@ from scipy.special import logit
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.draws import LogitDraws
 from bayes_svm.calibration.sampler import ADVICE, approximate_sigmoid, sample_sigmoid
-from bayes_svm.calibration.sigmoid import Sigmoid
+from bayes_svm.calibration.sigmoid import Sigmoid, softmax
 from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.summaries import hdi
 from bayes_svm.mcmc.trace import Trace
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     import pymc as pm
 
 SLOPES, OFFSETS = 16, 6
-# Of a logit. To keep the mean under more would pile the draws at 0, and give a narrow interval where least is known.
-MOST_OFFSET_VARIANCE = 6.0
 
 
 def sigmoid_model(density: SigmoidDensity, noise: Noise | None) -> "pm.Model":
@@ -135,7 +134,7 @@ class Calibration:
         theta, channel = self._representatives, self.sigmoid.channel
 
         def average(block: slice) -> Array:
-            proba = _softmax(self._logits(scores[block], theta, weighted=not recorded))
+            proba = softmax(self._logits(scores[block], theta, weighted=not recorded))
             if recorded and channel:
                 transition = channel.transition(self.sigmoid.unpack(theta)[2])
                 return np.tensordot(proba, transition, ([2, 0], [0, 1])) / len(theta)
@@ -143,25 +142,9 @@ class Calibration:
 
         return np.concatenate(thread_map(average, row_blocks(len(scores), self.n_classes * len(theta), 2**16)))
 
-    def proba_draws(self, scores: Array, errors: Array | None = None) -> Array:
-        """(rows, classes, draws). `errors` (1 or classes, rows, draws) are draws of the scores' own error."""
-        logits = self._logits(scores, self.theta)
-        if errors is None:
-            return _softmax(logits).transpose(1, 0, 2)
-        # The sigmoid was fitted to out-of-sample scores, so it already allows for their error on average.
-        # Spreading the logits would count it twice, unless each class also falls further behind the likeliest.
-        errors = errors * (self.sigmoid.unpack(self.theta)[0].mean() / self.sigmoid.scale)
-        means, variances = logits.mean(axis=2), np.zeros(logits.shape[:2])
-        variances[-len(errors) :] = errors.var(axis=2)
-        leaders = np.argsort(means, axis=0)[-2:]
-        if self.stretches:
-            logits *= _mackays_stretch(np.take_along_axis(variances, leaders, 0).sum(axis=0))[:, None]
-        else:
-            variances = np.minimum(variances, MOST_OFFSET_VARIANCE)
-            variances += np.take_along_axis(variances, leaders[1:], 0)
-            logits -= _mean_keeping_shift(means.max(axis=0) - means, variances)[..., None]
-        logits[-len(errors) :] += errors
-        return _softmax(logits).transpose(1, 0, 2)
+    @cached_property
+    def draws(self) -> LogitDraws:
+        return LogitDraws(self.sigmoid, self.theta, self.class_weights, self.stretches)
 
     def _over_rows(self, density: SigmoidDensity, function: Callable[[SigmoidDensity], Array]) -> Array:
         blocks = row_blocks(len(density.labels), self.n_classes * len(self._representatives))
@@ -206,24 +189,3 @@ class Calibration:
                 f"{low:.1%} to {high:.1%}. Give the rate, a prior for it, or some verified labels."
             ]
         return []
-
-
-def _mackays_stretch(variance: Array) -> Array:
-    return np.sqrt(1 + np.pi / 8 * variance)
-
-
-def _mean_keeping_shift(gap: Array, variance: Array) -> Array:
-    """How far to widen a gap in logits so that normal noise on it leaves the mean probability as it was.
-
-    For small gaps it is MacKay's probit approximation. For large ones the odds are log-normal, and it is variance / 2.
-    """
-    limit = variance / 2 + 1e-300
-    return limit * np.tanh(gap * (_mackays_stretch(variance) - 1) / limit)
-
-
-def _softmax(logits: Array) -> Array:
-    """Over the first axis, in place. The floor keeps every probability's logarithm finite."""
-    logits -= logits.max(axis=0)
-    np.exp(np.maximum(logits, -600, out=logits), out=logits)
-    logits /= logits.sum(axis=0)
-    return logits

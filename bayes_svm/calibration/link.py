@@ -69,15 +69,25 @@ class Link:
 
     def with_errors(self, scores: Array, errors: Array) -> tuple[Array, Array]:
         """The linked scores and, to first order, their errors, from errors of shape (SVMs, rows, draws)."""
-        standard, (_, mixing, bends) = self._standardised(scores), _parts(self.weights)
-        slopes = 1 + np.einsum("ikj,kj->ki", _bent_slopes(standard), bends)
-        linked = np.tensordot(mixing, errors, 1) + slopes[..., None] * errors
-        means = self(scores)
-        blind_sds = self.blind_share * np.maximum(means.max(axis=1) - means.T - self.scale, 0)
-        for k, root in enumerate(self.roots):
-            own_sd = np.hypot(self.scale * np.linalg.norm(_features(standard, k) @ root, axis=1), blind_sds[k])
+        means, jacobians, own_sds = self._linearised(scores)
+        by_row = errors.transpose(1, 0, 2)
+        linked = (jacobians @ by_row if len(errors) > 1 else jacobians * by_row).transpose(1, 0, 2)
+        for k, own_sd in enumerate(own_sds):
             linked[k] += own_sd[:, None] * even_normals(errors.shape[2], len(errors) + k)
         return means, linked
+
+    def with_variances(self, scores: Array, variances: Array) -> tuple[Array, Array]:
+        """The same for one SVM, with variances of shape (1, rows) in place of draws."""
+        means, jacobians, own_sds = self._linearised(scores)
+        return means, jacobians[:, 0, 0] ** 2 * variances + own_sds**2
+
+    def _linearised(self, scores: Array) -> tuple[Array, Array, Array]:
+        """The linked scores; their slopes in the scores, as (rows, SVMs, SVMs); and the link's own sds (SVMs, rows)."""
+        means, standard, (_, mixing, bends) = self(scores), self._standardised(scores), _parts(self.weights)
+        slopes = 1 + np.einsum("ikj,kj->ik", _bent_slopes(standard), bends)
+        blind_sds = self.blind_share * np.maximum(means.max(axis=1) - means.T - self.scale, 0)
+        sds = self.scale * np.sqrt([squared_norms(_features(standard, k) @ root) for k, root in enumerate(self.roots)])
+        return means, mixing + slopes[..., None] * np.eye(len(mixing)), np.hypot(sds, blind_sds)
 
     def left_out(self, density: SigmoidDensity, share: Array) -> Array:
         """The linked scores of the rows that it was fitted to, less each row's own pull on the weights.

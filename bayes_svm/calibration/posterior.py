@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,8 @@ from bayes_svm.posterior import Posterior
 if TYPE_CHECKING:
     import pymc as pm
     from arviz_stats.utils import ELPDData
+
+PROBES = 100
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,15 @@ class ClassifierPosterior[Training: ScoredRows](Posterior[Training], ABC):
     @abstractmethod
     def at_training_rows(self, rows: Array | slice = slice(None)) -> ClassPrediction:
         """The posterior at some of the rows that were fitted."""
+
+    @cached_property
+    def has_normal_logits(self) -> bool:
+        """Whether intervals can do without the draws, as judged at training rows that span the scores."""
+        if self.calibration.n_classes > 2 or self.training is None:
+            return False
+        order = np.argsort(self.training.density.scores[1])
+        probes = self.at_training_rows(order[np.linspace(0, len(order) - 1, PROBES).astype(int)])
+        return self.calibration.draws.are_normal(*probes.scores_and_errors())
 
     def notes(self) -> list[str]:
         return self.calibration.notes()

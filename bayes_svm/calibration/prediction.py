@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_svm.arrays import Array, Matrix, dense, row_blocks
-from bayes_svm.mcmc.summaries import check_prob, hdi
+from bayes_svm.mcmc.summaries import check_prob
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.parallel import thread_map
 
 if TYPE_CHECKING:
     from bayes_svm.calibration.posterior import ClassifierPosterior
+
+NORMAL_FLOATS = 256  # About what a row takes when it needs no draws.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,10 @@ class ClassPrediction:
         """The scores, and where they are uncertain, draws of their errors as (1 or classes, rows, draws)."""
         return self.scores, None
 
+    def scores_and_variances(self) -> tuple[Array, Array | None]:
+        """For two classes: the same, with only the errors' variances, as (1, rows)."""
+        return self.scores, None
+
     def proba(self, recorded: bool = False) -> Array:
         """The posterior mean probability of each true class, or of each recorded label, as (rows, classes)."""
         return self.posterior.calibration.proba(self.scores, recorded)
@@ -39,26 +45,21 @@ class ClassPrediction:
     def proba_draws(self) -> Array:
         """Draws of the probabilities, as (rows, classes, draws)."""
         self._require_memory_for_draws()
-        return self._by_blocks(lambda part: self.posterior.calibration.proba_draws(*part.scores_and_errors()))
+        return self._by_blocks(lambda part: self.posterior.calibration.draws.proba(*part.scores_and_errors()))
 
     def proba_interval(self, prob: float = 0.95) -> Array:
         """The HDI of each probability, as (rows, classes, 2), widened if need be to hold the mean."""
         check_prob(prob)
-        calibration = self.posterior.calibration
+        calibration, normal = self.posterior.calibration, self.posterior.has_normal_logits
 
         def of_block(part: Self) -> Array:
-            scores, errors = part.scores_and_errors()
-            draws = calibration.proba_draws(scores, errors)
-            if calibration.n_classes == 2:  # Sorting takes most of the time, and this halves it.
-                second = hdi(draws[:, 1], prob)
-                bounds = np.stack([1 - second[:, ::-1], second], axis=1)
-            else:
-                bounds = hdi(draws, prob)
+            scores, errors = part.scores_and_variances() if normal else part.scores_and_errors()
+            bounds = (calibration.draws.normal_hdi if normal else calibration.draws.hdi)(scores, errors, prob)
             mean = calibration.proba(scores)
             below, above = mean * (1 - 1e-9), np.minimum(mean * (1 + 1e-9), 1)  # Rounding varies with the batch.
             return np.stack([np.minimum(bounds[..., 0], below), np.maximum(bounds[..., 1], above)], axis=-1)
 
-        return self._by_blocks(of_block)
+        return self._by_blocks(of_block, NORMAL_FLOATS if normal else None)
 
     @property
     def _floats_per_row(self) -> int:
@@ -67,6 +68,6 @@ class ClassPrediction:
     def _require_memory_for_draws(self) -> None:
         require_memory(2 * len(self) * self._floats_per_row, "These draws", "Pass fewer rows, or ask for intervals.")
 
-    def _by_blocks(self, function: Callable[[Self], Array]) -> Array:
-        blocks = row_blocks(len(self), self._floats_per_row, 2**19)
+    def _by_blocks(self, function: Callable[[Self], Array], floats_per_row: int | None = None) -> Array:
+        blocks = row_blocks(len(self), floats_per_row or self._floats_per_row, 2**19)
         return np.concatenate(thread_map(lambda block: function(replace(self, inputs=self.inputs[block])), blocks))

@@ -9,6 +9,8 @@ from bayes_svm.arrays import Array
 from bayes_svm.models.noise import Channel
 from bayes_svm.models.priors import OFFSET_SD, offset_unit, slope_from, slope_prior
 
+FLOOR = 600  # On how far a logit is behind. It keeps every probability's logarithm finite.
+
 
 @dataclass(frozen=True)
 class Sigmoid:
@@ -54,3 +56,11 @@ class Sigmoid:
             alpha, beta = self.channel.prior
             total += ((alpha + beta) * log_expit(rates) - beta * rates).sum(axis=1)
         return total
+
+
+def softmax(logits: Array) -> Array:
+    """Over the first axis, in place."""
+    logits -= logits.max(axis=0)
+    np.exp(np.maximum(logits, -FLOOR, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
+    return logits

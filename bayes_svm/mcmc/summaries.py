@@ -19,12 +19,21 @@ def check_prob(prob: float) -> None:
 
 def hdi(draws: Array, prob: float) -> Array:
     """The shortest interval that holds `prob` of the last axis, as (..., 2)."""
-    check_prob(prob)
-    ordered = np.sort(draws, axis=-1)
-    span = int(prob * ordered.shape[-1])
     # ArviZ finds the same interval, but in a Python loop over the rows.
-    low = np.argmin(ordered[..., span:] - ordered[..., : ordered.shape[-1] - span], axis=-1)[..., None]
-    return np.take_along_axis(ordered, low + np.array([0, span]), axis=-1)
+    return shortest(*tails(np.array(draws, order="C"), prob))
+
+
+def tails(draws: Array, prob: float) -> tuple[Array, Array]:
+    """The lower and upper ends of each interval that holds `prob` of the last axis. It sorts `draws` in place."""
+    check_prob(prob)
+    draws.sort()
+    span = int(prob * draws.shape[-1])
+    return draws[..., : draws.shape[-1] - span], draws[..., span:]
+
+
+def shortest(lows: Array, highs: Array) -> Array:
+    best = np.argmin(highs - lows, axis=-1)[..., None]
+    return np.concatenate([np.take_along_axis(ends, best, axis=-1) for ends in (lows, highs)], axis=-1)
 
 
 def summary(idata: "xr.DataTree", prob: float = 0.95, var_names: Sequence[str] | None = None) -> "pd.DataFrame":

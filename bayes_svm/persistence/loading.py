@@ -9,7 +9,7 @@ import numpy as np
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.fitted import Calibration
 from bayes_svm.calibration.link import Link
-from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
+from bayes_svm.calibration.posterior import ClassifierPosterior, ScoredRows, SigmoidPosterior
 from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.data.encoding import DateColumn, Encoder, NumberColumn, TextColumn
 from bayes_svm.data.scores import ScoreReader
@@ -78,6 +78,8 @@ def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstim
     estimator.posterior_ = posterior = build(fields, trace, resolve)
     if (columns := fields["input.encoder"]) is not None:
         posterior.encoder = Encoder([_encoded_column(column) for column in columns])
+    if isinstance(posterior, ClassifierPosterior):
+        posterior.has_normal_logits = fields.get("sigmoid.normal_logits", False)
     if "probe.rows" in fields:
         posterior.example_rows = fields["probe.rows"]
         own_code.check_answers(posterior, fields["probe.rows"], fields["probe.answers"])

@@ -108,6 +108,7 @@ def _classifier(posterior: ClassifierPosterior, data: bool) -> Fields:
         "sigmoid.draws": calibration.theta,
         "sigmoid.increasing": sigmoid.increasing,
         "sigmoid.stretches": calibration.stretches,
+        "sigmoid.normal_logits": posterior.has_normal_logits,
         "sigmoid.centre": sigmoid.centre,
         "sigmoid.scale": sigmoid.scale,
     }

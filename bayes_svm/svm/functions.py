@@ -1,12 +1,13 @@
 """The fitted decision functions: one SVM's for two classes, and otherwise one for each class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayes_svm.arrays import Array, Matrix, even_normals, row_blocks, squared_norms
 from bayes_svm.features.basis import Basis, distinct, expand
+from bayes_svm.features.columns import Columns
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.runtime.parallel import thread_map
@@ -53,24 +54,33 @@ class DecisionFunctions:
         """The mean and variance from which scores are made."""
         return self.moments(Z)
 
-    def deviations(self, Z: Matrix, w: Array, b: Array) -> tuple[Array, Array]:
-        """`score_moments`, and draws of f less its mean, as `values` lays them out."""
-        expanded = self.expand(Z)
-        moments, values = self.moments_of(expanded), self.values(Z, w, b, expanded)
-        values -= moments[0].T[..., None]
-        return moments, values
+    def score_moments_and_variance(self, Z: Matrix) -> tuple[Array, Array]:
+        moments = self.moments(Z)
+        return moments, moments[1]
 
-    def values(self, Z: Matrix, w: Array, b: Array, expanded: Expanded | None = None) -> Array:
-        """(SVMs, rows, draws), from reported weights w (draws, SVMs, features) and b (draws, SVMs)."""
+    def loadings(self, Z: Matrix) -> tuple[Array, list[Array]]:
+        """`score_moments`, and for each SVM the matrix whose product with its `patterns` is f less its mean."""
+        expanded = self.expand(Z)
         if self.in_columns:
-            X = self.scaler.invert(Z)
-            return np.array([X @ w[:, k].T + b[:, k] for k in range(len(self.bases))])
-        values = np.empty((len(self.bases), Z.shape[0], len(b)))
-        for k, (design, residual) in enumerate(expanded or self.expand(Z)):
-            # What the basis leaves out is untouched by the data, so it keeps its prior. A single "draw" is its mode.
-            unexplained = np.sqrt(self.temperature) * even_normals(len(b), k)
-            values[k] = design[:, :-1] @ w[:, k].T + b[:, k] + np.sqrt(residual)[:, None] * unexplained
-        return values
+            return self.moments_of(expanded), [expand(None, Z)[0]] * len(expanded)
+        return self.moments_of(expanded), [np.column_stack([x, np.sqrt(residual)]) for x, residual in expanded]
+
+    def patterns(self, w: Array, b: Array) -> Iterator[Array]:
+        """For each SVM, (any, draws), from reported weights w (draws, SVMs, features) and b (draws, SVMs)."""
+        for k, mean in enumerate(self.means):
+            if self.in_columns:
+                mean = Columns(self.scaler, self.bases[k], self.temperature).from_sampled(mean[None])[0]
+                of_w = w[:, k] - mean[:-1]
+                yield np.vstack([(of_w * self.scaler.scale).T, b[:, k] - mean[-1] + of_w @ self.scaler.centre])
+            else:  # What the basis leaves out is untouched by the data, so it keeps its prior.
+                unexplained = np.sqrt(self.temperature) * even_normals(len(b), k)
+                yield np.vstack([(w[:, k] - mean[:-1]).T, b[:, k] - mean[-1], unexplained])
+
+    def values(self, Z: Matrix, theta: Array) -> Array:
+        """f as (rows, SVMs), at one reported (w, b) for each SVM."""
+        if self.in_columns:
+            return self.scaler.invert(Z) @ theta[:, :-1].T + theta[:, -1]
+        return np.column_stack([design @ x for (design, _), x in zip(self.expand(Z), theta, strict=True)])
 
     def without_linear_landmarks(self) -> "DecisionFunctions":
         """The same functions. A linear basis needs only the span of its landmarks, so it need not keep them."""

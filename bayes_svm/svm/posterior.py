@@ -133,11 +133,11 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
         return f"{listed} of the distance between rows, {rough.sum() / total:.0%} of which is in ranks"
 
-    @property
-    def weight_draws(self) -> tuple[Array, Array]:
-        """w as (draws, SVMs, features) and b as (draws, SVMs)."""
+    @cached_property
+    def patterns(self) -> list[Array]:
+        """The draws, as `DecisionFunctions.loadings` combines them."""
         w, b = self.trace.flat("w"), self.trace.flat("b")
-        return w.reshape(len(w), b[0].size, -1), b.reshape(len(b), -1)
+        return list(self.functions.patterns(w.reshape(len(w), b[0].size, -1), b.reshape(len(b), -1)))
 
     @cached_property
     def modes(self) -> Array:

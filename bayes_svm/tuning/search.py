@@ -27,7 +27,7 @@ GAMMA_STARTS = (1, 8, 64)  # Fine structure gives a smooth kernel no slope to cl
 # The evidence fits f to the labels, though only its image under the sigmoid need fit them: a smoother f often does.
 SMOOTHING = [{AMPLITUDE: 2, GAMMA: 1 / 4, ROUGHNESS: 1 / 8}]
 C_MOVES = [{AMPLITUDE: 3.0}, {AMPLITUDE: 1 / 3}]  # The evidence saw a smaller basis than the final one.
-WALK_STEPS = 8
+SMOOTHING_STEPS, C_STEPS = 3, 8
 CLEAR_GAIN = 1.0  # In total left-out log loss.
 ROUGH = 0.15  # EP's tolerance while searching.
 
@@ -62,9 +62,9 @@ class Search:
         if not self.budget.exact_linear:
             near = self._grow_basis(position, near)
         if near and self.scales.kernel_is_free:
-            position, near = self._walk(position, near, SMOOTHING, gain=0)
+            position, near = self._walk(position, near, SMOOTHING, SMOOTHING_STEPS, gain=0)
         if near and self.C is None:
-            position, near = self._walk(position, near, C_MOVES, CLEAR_GAIN)
+            position, near = self._walk(position, near, C_MOVES, C_STEPS, CLEAR_GAIN)
         if near and (self.budget.factorised or not self.budget.exact_linear):
             expansion = near.expansion.with_rows(self.rows)
         else:
@@ -155,12 +155,12 @@ class Search:
         return best or near
 
     def _walk(
-        self, position: Array, start: Trial, moves: Sequence[dict[int, float]], gain: float
+        self, position: Array, start: Trial, moves: Sequence[dict[int, float]], steps: int, gain: float
     ) -> tuple[Array, Trial]:
         """Repeat the first of the `moves` that lowers the left-out loss by `gain`, while it does."""
         best = start
         for move in moves:
-            for _ in range(WALK_STEPS if best is start else 0):
+            for _ in range(steps if best is start else 0):
                 moved, expansion = self.scales.moved(position, move), best.expansion
                 if GAMMA in move:
                     expansion = expansion.with_kernel(self.scales.kernel_at(moved))

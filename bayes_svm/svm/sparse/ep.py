@@ -37,13 +37,15 @@ def approximate_sparse(
         curvatures = start.sites[0] * start.variance / start.loo_variance
         compiled.start_sites(matrix, curvatures, problem.signs * start.forces, start.mean, sites, totals)
         margin[:] = start.loo_margin
+    change = np.inf
     for _ in range(MAX_SWEEPS):
-        before = margin.copy()
+        before, last_change = margin.copy(), change
         compiled.sweep(matrix, rows, sites, totals, cavities)
         report("Tuning")
         # How far the left-out margins moved, in their own sds, where that matters.
         change = np.sqrt(curvature @ (margin - before) ** 2 / (curvature @ variance + 1e-300))
-        if change < (tolerance or TOLERANCE) / 3:
+        # The moves still to come shrink about geometrically.
+        if change < (tolerance or TOLERANCE) / 3 * max(1 - change / last_change, 0.05):
             break
     tau, nu = sites_from(margin, variance, slope, curvature)
     fit = Approximation(

@@ -1,7 +1,8 @@
 """Linear decision functions with too many weights to keep the draws of all."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -49,13 +50,18 @@ class SparseFunctions(DecisionFunctions):
             moments[1] = np.concatenate(thread_map(variances, row_blocks(Z.shape[0], self.roots.shape[2])))
         return moments
 
-    def deviations(self, Z: Matrix, w: Array, b: Array) -> tuple[Array, Array]:
-        moments, deviations = self.score_moments(Z), np.empty((len(self.means), Z.shape[0], len(b)))
-        for k, variance in enumerate(moments[1].T):
-            loadings = self._loadings(Z, k) if self.roots.size else self._hashed_loadings(Z, k, variance)
-            # Shifting the draws keeps the SVMs apart.
-            deviations[k] = np.roll(loadings @ _normals(loadings.shape[1], len(b)), k, axis=1)
-        return moments, deviations
+    def score_moments_and_variance(self, Z: Matrix) -> tuple[Array, Array]:
+        return self.score_moments(Z), self.moments(Z)[1]
+
+    def loadings(self, Z: Matrix) -> tuple[Array, list[Array]]:
+        moments, svms = self.score_moments(Z), range(len(self.means))
+        if self.roots.size:
+            return moments, [self._loadings(Z, k) for k in svms]
+        return moments, [self._hashed_loadings(Z, k, moments[1, :, k]) for k in svms]
+
+    def patterns(self, w: Array, b: Array) -> Iterator[Array]:
+        normals = np.array([even_normals(len(b), 1000 + seed) for seed in range(self.roots.shape[2] or BUCKETS + 1)])
+        return (np.roll(normals, k, axis=1) for k in range(len(self.means)))  # Shifting keeps the SVMs apart.
 
     def _loadings(self, Z: Matrix, k: int) -> Array:
         return (sparse.csr_array(Z).astype(np.float32) @ self.roots[k, :-1] + self.roots[k, -1]).astype(float)
@@ -76,8 +82,3 @@ class SparseFunctions(DecisionFunctions):
     @cached_property
     def _by_column(self) -> tuple[Array, Array]:
         return np.ascontiguousarray(self.means.T), np.ascontiguousarray(self.variances.T, float)
-
-
-@lru_cache(2)
-def _normals(count: int, draws: int) -> Array:
-    return np.array([even_normals(draws, seed) for seed in range(1000, 1000 + count)])
