@@ -10,10 +10,12 @@ from pathlib import Path
 from benchmarks.common import Options
 
 SECTIONS = {
-    "sampling": ["hinge", "default_posteriors", "other_models", "user_models"],
+    "sampling": ["hinge", "default_posteriors", "default_hinge_posteriors", "other_models", "user_models"],
     "scale": ["large", "large_rbf", "million_rbf", "prediction", "awkward"],
     "processes": ["start_up", "other_entry_points", "dask_cluster"],
     "quality": ["quality", "quality_uncut", "quality_elsewhere", "real_tables"],
+    "text": ["text", "other_vectorizers", "large_text", "sparse_sampler", "sparse_ep_error"],
+    "shapes": ["wide", "cliffs", "many_classes"],
     "groups": ["grouped"],
     "coverage": ["coverage", "rate_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],
@@ -25,9 +27,7 @@ MODULES = {name: module for module, names in SECTIONS.items() for name in names}
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(MODULES)}")
-    parser.add_argument(
-        "--data", type=Path, required=True, help="the folder with uci/, tables/, grouped/, posteriordb/ and noisy/"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="the folder that docs/performance.md describes")
     parser.add_argument("--quick", action="store_true", help="small inputs; prints without changing the docs")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -1,6 +1,7 @@
 """Data, timing and table helpers for the benchmarks."""
 
 import time
+import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,6 +90,15 @@ def timed(function, *arguments, repeat_for=0.0, **keywords):
         result = function(*arguments, **keywords)
         times.append(time.perf_counter() - start)
     return result, float(np.median(times))
+
+
+def peak_bytes(function, *arguments):
+    """Tracing slows a call, so this one is never the timed one."""
+    tracemalloc.start()
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def geometric_mean(values):

@@ -21,6 +21,23 @@ def nutpie_compiled(model, adaptation="low_rank"):
 
 def numpyro_dense(model, C=1.0, temperature=1.0, power=1):
     """The SVM, in JAX's fast single precision. Compilation is left out."""
+    X = model["X"].get_value()
+    return _numpyro(model, lambda jnp: jnp.asarray(X).dot, X.shape[1], C, temperature, power, dense_mass=True)
+
+
+def numpyro_sparse(model, X, C, temperature):
+    """The squared hinge on the sparse matrix X, with a diagonal mass matrix."""
+
+    def product(jnp):
+        from jax.experimental.sparse import BCOO
+
+        matrix = BCOO.from_scipy_sparse(X.astype(np.float32))
+        return lambda w: matrix @ w
+
+    return _numpyro(model, product, X.shape[1], C, temperature, 2, dense_mass=False)
+
+
+def _numpyro(model, product, columns, C, temperature, power, dense_mass):
     import numpyro
 
     numpyro.set_host_device_count(CHAINS)
@@ -28,14 +45,17 @@ def numpyro_dense(model, C=1.0, temperature=1.0, power=1):
     import jax.numpy as jnp
     from numpyro.infer.hmc import hmc
 
-    X, y, weight = (model[name].get_value() for name in ("X", "y", "weight"))
-    signed = jnp.asarray(np.column_stack([X, np.ones(len(y))]) * y[:, None])
-    precision = jnp.ones(signed.shape[1]).at[-1].set(20.0**-2) / temperature
-    weight = jnp.asarray(weight * C / temperature)
-    start, step = hmc(lambda theta: precision @ theta**2 / 2 + weight @ jnp.maximum(1 - signed @ theta, 0) ** power)
+    times, signs, weight = product(jnp), *(jnp.asarray(model[name].get_value()) for name in ("y", "weight"))
+    precision = jnp.ones(columns + 1).at[-1].set(20.0**-2) / temperature
+
+    def potential(theta):
+        slack = jnp.maximum(1 - signs * (times(theta[:-1]) + theta[-1]), 0)
+        return precision @ theta**2 / 2 + C / temperature * weight @ slack**power
+
+    start, step = hmc(potential)
 
     def chain(key):
-        state = start(0.1 * jax.random.normal(key, precision.shape), 1000, dense_mass=True, rng_key=key)
+        state = start(0.1 * jax.random.normal(key, precision.shape), 1000, dense_mass=dense_mass, rng_key=key)
         return jax.lax.scan(lambda state, _: (new := step(state), new.z), state, length=1000 + DRAWS)[1][1000:]
 
     keys = jax.random.split(jax.random.PRNGKey(0), CHAINS)

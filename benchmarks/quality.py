@@ -34,7 +34,7 @@ def _gaussian_process(X, y):
 
 
 METHODS = {
-    "Exact": lambda X, y: BayesianSVC(random_state=0, progress=False).fit(X, y),
+    "Exact": lambda X, y: BayesianSVC(inference="mh", random_state=0, progress=False).fit(X, y),
     "EP": lambda X, y: BayesianSVC(inference="ep", random_state=0, progress=False).fit(X, y),
     "SVC": tuned_svc,
     "CatBoost": catboost,

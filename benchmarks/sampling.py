@@ -71,15 +71,21 @@ def hinge(options):
     )
 
 
-def default_posteriors(options):
+def default_hinge_posteriors(options):
+    return default_posteriors(options, "hinge")
+
+
+def default_posteriors(options, loss="squared_hinge"):
     """The posteriors that `BayesianSVC()` arrives at, with the basis, C and temperature that it chose."""
 
     def row(name, X, y):
-        svc = BayesianSVC(random_state=0, progress=False).fit(X, y)
+        svc = BayesianSVC(loss=loss, random_state=0, progress=False).fit(X, y)
         model = svc.to_pymc()
         idata, seconds = timed(sample, model, **RUN, repeat_for=0.5)
         ours = least_ess(idata.posterior, "wb") / seconds
-        numpyro = partial(nuts_peers.numpyro_dense, C=svc.C_, temperature=svc.temperature_, power=2)
+        numpyro = partial(
+            nuts_peers.numpyro_dense, C=svc.C_, temperature=svc.temperature_, power=1 if loss == "hinge" else 2
+        )
         diagonal = partial(nuts_peers.nutpie_compiled, adaptation="diag")
         peers = {"nutpie, low rank": nuts_peers.nutpie_compiled, "nutpie, diagonal": diagonal, "NumPyro": numpyro}
         rates = {peer: _rate(run, model, "wb") for peer, run in peers.items()}

@@ -1,10 +1,8 @@
 """Fit and prediction time on large and awkward inputs, beside the nearest scikit-learn peer."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
@@ -12,23 +10,13 @@ from sklearn.datasets import make_blobs
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianSVC, Relabel
-from benchmarks.common import curved_rows, held_out, linear_rows, table, timed
+from benchmarks.common import curved_rows, held_out, linear_rows, peak_bytes, table, timed
 from benchmarks.peers import catboost, tuned_linear_svc, tuned_nystroem, tuned_svc, untuned_svc
 
 SVC = partial(BayesianSVC, random_state=0, progress=False)
-
-
-def _peak_bytes(function, *arguments):
-    """Tracing slows a call, so this one is never the timed one."""
-    tracemalloc.start()
-    function(*arguments)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def _row(work, ours, peer, peer_seconds, **more):
@@ -75,7 +63,7 @@ def large(options):
         for count in (million // 10, million):
             X, y = linear_rows(count, seed=options.seed)
             fit = SVC("linear", C=1, temperature=1, draws=2500).fit
-            memory = f"{_peak_bytes(fit, X, y) / X.nbytes:.1f} × the data"
+            memory = f"{peak_bytes(fit, X, y) / X.nbytes:.1f} × the data"
             ours, peer = timed(fit, X, y, repeat_for=3)[1], timed(LinearSVC().fit, X, y, repeat_for=3)[1]
             yield _row(f"Linear posterior, {count:,} × 20", ours, "LinearSVC", peer, Notes=memory)
 
@@ -107,7 +95,7 @@ def million_rbf(options):
     def rows():
         for count in (20_000,) if options.quick else (100_000, 1_000_000):
             data, svc = held_out(*curved_rows(count + 20_000, seed=options.seed), 20_000), SVC()
-            peak = _peak_bytes(svc.fit, *data[:2])
+            peak = peak_bytes(svc.fit, *data[:2])
             memory.append(f"{peak / 1e9:.2f} GB at {count:,} rows, with {svc.basis_size_} basis functions")
             ours = _timed_loss(svc.fit, *data)
             for name, peer in peers.items():
@@ -125,21 +113,16 @@ def prediction(options):
         for batch in (new[:1], new):
             peer = timed(theirs.predict_proba, batch, repeat_for=1)[1]
             for method in (ours.predict_proba, ours.predict_proba_interval):
-                seconds, memory = timed(method, batch, repeat_for=1)[1], _peak_bytes(method, batch) / 1e6
+                seconds, memory = timed(method, batch, repeat_for=1)[1], peak_bytes(method, batch) / 1e6
                 work = f"{method.__name__}, {len(batch):,} row(s)"
                 yield _row(work, seconds, "calibrated SVC's predict_proba", peer, **{"Peak MB": memory})
 
+        three = SVC().fit(X, y + (X[:, 4] > 0.5))
+        for method in (three.predict_proba, three.predict_proba_interval):
+            seconds, memory = timed(method, new)[1], peak_bytes(method, new[:20_000]) / 1e6
+            yield _row(f"{method.__name__}, 3 classes, {len(new):,} rows", seconds, "", np.nan, **{"Peak MB": memory})
+
     return table(rows())[1]
-
-
-def _documents(rows, words, rng):
-    """Tf-idf-like rows from two topics that share a Zipf vocabulary."""
-    y, base = rng.integers(2, size=rows), 1 / np.arange(10, words + 10)
-    topics = base * np.exp(0.3 * rng.standard_normal((2, words)))
-    used = np.array([rng.choice(words, (rows, 80), p=topic / topic.sum()) for topic in topics])[y, np.arange(rows)]
-    places = np.repeat(np.arange(rows), 80).astype(np.int32), used.ravel().astype(np.int32)
-    counts = sparse.coo_array((np.ones(used.size), places), (rows, words)).tocsr()
-    return normalize(counts.multiply(np.log(rows / (1 + (counts > 0).sum(axis=0)))).tocsr()), y
 
 
 def awkward(options):
@@ -168,16 +151,6 @@ def awkward(options):
             *held_out(*linear_rows(110_000, seed=options.seed), 10_000),
         ),
     ]
-    if not options.quick:
-        text, peer = (
-            held_out(*_documents(4000, 30_000, rng), 2000),
-            partial(tuned_linear_svc, standardize=False),
-        )
-        for inference in ("mh", "ep"):
-            ours = SVC("linear", standardize=False, inference=inference).fit
-            cases.append((f"Sparse text, 2,000 × 30,000, {inference}", ours, linear, peer, *text))
-        X, y = options.uci("letter")
-        cases.append(("26 classes, 2,000 × 16", SVC().fit, grid, tuned_svc, *held_out(X[:6000], y[:6000], 4000)))
     SVC().fit(*curved_rows(200))
     tuned_svc(*curved_rows(200))
     return table(_fits(*case) for case in cases)[1]

@@ -1,6 +1,8 @@
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy import sparse
 from scipy.special import expit
+from sklearn.preprocessing import normalize
 
 from bayes_svm import BayesianRegression
 from bayes_svm.features.design import DenseDesign
@@ -14,6 +16,15 @@ LIMIT = 4.5  # Standard errors. A right sampler exceeds this once in about 150,0
 def logistic_rows(rng, rows=120, columns=3, slope=2.5):
     X = rng.standard_normal((rows, columns))
     return X, (rng.random(rows) < expit(slope * X[:, 0] - X[:, 1 % columns] / 2)).astype(int)
+
+
+def word_rows(rng, rows, columns):
+    """Rows of length 1 with about ten words each, some words far commoner than others."""
+    frequencies = 1 / np.arange(5, columns + 5)
+    used = rng.choice(columns, 10 * rows, p=frequencies / frequencies.sum())
+    counts = sparse.csr_array((np.ones(len(used)), (np.repeat(np.arange(rows), 10), used)), (rows, columns))
+    X = sparse.csr_array(normalize(counts))
+    return X, (rng.random(rows) < expit(X @ rng.normal(0, 3, columns))).astype(int)
 
 
 def answers(model, X):

@@ -1,7 +1,6 @@
-"""The layout's rules, and that a second loss, prior or design matrix is one new class."""
+"""The layout's rules, and that losses, priors and design matrices combine freely."""
 
 import ast
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import bayes_svm
+from bayes_svm.features.design import SparseDesign
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.svm.ep import approximate
 from bayes_svm.svm.losses import Hinge, SquaredHinge
@@ -53,37 +53,6 @@ def test_imports_point_up_the_layout():
 class NarrowPrior(Prior):
     def scales(self, features):
         return np.append(np.full(features, 0.3), self.intercept_scale)
-
-
-@dataclass
-class SparseDesign:
-    values: sparse.csr_array
-
-    @property
-    def width(self):
-        return self.values.shape[1]
-
-    def times(self, theta):
-        return self.values @ theta
-
-    def transposed_times(self, values):
-        return self.values.T @ values
-
-    def gram(self, weights, diagonal):
-        return (self.values.T @ (self.values * weights[:, None])).toarray() + np.diag(diagonal)
-
-    def spread(self, weights, diagonal):
-        root = np.linalg.cholesky(np.linalg.inv(self.gram(weights, diagonal)))
-        return root, self.variances(root)
-
-    def variances(self, root):
-        return np.sum((self.values @ root) ** 2, axis=1)
-
-    def subset(self, rows):
-        return SparseDesign(self.values[rows])
-
-    def dense_rows(self, rows):
-        return self.values[rows].toarray()
 
 
 def problem_of(X, y, C, prior, loss):

@@ -79,7 +79,8 @@ class SigmoidDensity:
     @cached_property
     def _dtype(self) -> type[np.floating]:
         # Single precision is five times as fast, and here its rounding moves the log density by under 0.001.
-        return np.float32 if self.weights @ self.weights < 1e7 else np.float64
+        worthwhile = len(self.scores) == 2 or self.scores.size > 1000
+        return np.float32 if worthwhile and self.weights @ self.weights < 1e7 else np.float64
 
     def _joint(self, theta: Array, dtype: type[np.floating]) -> tuple[Array, Array, Array | None]:
         """Logits less their maximum, their exponentials and P(label | class), as (classes, draws, rows)."""

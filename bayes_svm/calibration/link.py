@@ -17,6 +17,7 @@ SOFTNESS = 0.25  # Of the bend at each knot.
 # The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.
 TYPICAL_SDS, TYPICAL_WEIGHT = np.array([0.1, 0.25]), np.array([1.0, 6.0])
 LEAST_SLOPE = 0.1
+REMOVED_PULL = 0.5  # Set by experiment: all of the first-order estimate leaves many classes' probabilities too timid.
 NEGLIGIBLE = 1e-3  # Of a row's curvature, beside the greatest for that class.
 # The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
 BLIND_SHARE = 0.3
@@ -103,7 +104,7 @@ class Link:
             rows = np.flatnonzero(np.abs(residuals[k]) > NEGLIGIBLE)
             leverage = weights[rows] * squared_norms(_features(standard[rows], k) @ self.roots[k])
             kept = np.maximum(1 - leverage * slope**2 * (proba[k] * (1 - proba[k]))[rows], 0.5)
-            linked[rows, k] -= self.scale * leverage * slope * residuals[k, rows] / kept
+            linked[rows, k] -= REMOVED_PULL * self.scale * leverage * slope * residuals[k, rows] / kept
         return linked
 
     def _standardised(self, scores: Array) -> Array:

@@ -23,23 +23,24 @@ LONGER = 4  # How many times longer a second run is.
 
 def sample_nuts(model: pm.Model, plan: Plan, sampler: str = "nutpie", target_accept: float = 0.8) -> Trace:
     names = [variable.name for variable in model.free_RVs]
-    posterior, draws = _run_with_retries(model, plan, names, sampler, target_accept)
+    options = {"target_accept": target_accept} | ({"adaptation": "low_rank"} if sampler == "nutpie" else {})
+    posterior, draws = _run_with_retries(model, plan, names, sampler, options)
     return Trace(posterior, draws.stats, "nuts", draws.verdict(ADVICE), draws.thinning)
 
 
-def nuts_draws(model: pm.Model, plan: Plan, names: Sequence[str]) -> Draws:
+def nuts_draws(model: pm.Model, plan: Plan, names: Sequence[str], adaptation: str = "low_rank") -> Draws:
     """The named variables side by side."""
-    return _run_with_retries(model, plan, names, "nutpie", 0.8)[1]
+    return _run_with_retries(model, plan, names, "nutpie", {"target_accept": 0.8, "adaptation": adaptation})[1]
 
 
 def _run_with_retries(
-    model: pm.Model, plan: Plan, names: Sequence[str], sampler: str, target_accept: float
+    model: pm.Model, plan: Plan, names: Sequence[str], sampler: str, options: dict
 ) -> tuple[dict[str, Array], Draws]:
     """A lost chain earns one restart nearer the posterior, and slow mixing one longer run, which is thinned."""
     start = None
 
     def attempt(thinning: int) -> tuple[dict[str, Array], Draws]:
-        run = _run(model, replace(plan, draws=thinning * plan.draws), sampler, target_accept, start)
+        run = _run(model, replace(plan, draws=thinning * plan.draws), sampler, options, start)
         posterior, stats = ({name: values[:, ::thinning] for name, values in part.items()} for part in run)
         return posterior, replace(_checked(posterior, stats, names), thinning=thinning)
 
@@ -53,7 +54,7 @@ def _run_with_retries(
     return posterior, draws
 
 
-def _run(model: pm.Model, plan: Plan, sampler: str, target_accept: float, start: dict | None) -> tuple[dict, dict]:
+def _run(model: pm.Model, plan: Plan, sampler: str, options: dict, start: dict | None) -> tuple[dict, dict]:
     idata = pm.sample(
         plan.draws,
         tune=plan.tune,
@@ -62,7 +63,7 @@ def _run(model: pm.Model, plan: Plan, sampler: str, target_accept: float, start:
         model=model,
         initvals=start,
         nuts_sampler=sampler,
-        nuts={"target_accept": target_accept} | ({"adaptation": "low_rank"} if sampler == "nutpie" else {}),
+        nuts=dict(options),
         random_seed=int(plan.rng.integers(2**31)),
         progressbar=progress_is_wanted(),
         quiet=not progress_is_wanted(),

@@ -16,7 +16,7 @@ from bayes_svm.runtime.scope import report
 
 MOST_THINNING = 16
 ROUND = 3  # Moves of each walker between changes to the number of steps.
-LEAST_MOVES, MOST_ROUNDS = 8, 40  # Warm-up goes on until the walkers have moved so often, if they can.
+LEAST_MOVES, MOST_ROUNDS = 6, 40  # Warm-up goes on until the walkers have moved so often, if they can.
 # A quarter turn forgets the start. Turning further anticorrelates the draws, which sharpens their means but slows
 # their spread, and serves the directions in which the posterior is wider than it was thought to be.
 HALF_TURNS, REJECTION_GOAL = (0.55, 0.8), 0.14
@@ -64,15 +64,18 @@ class Walkers:
             self.log_density = landscape.log_density(self.z)
 
     def warm_up(self) -> None:
-        rounds, moves = 0, 0.0
-        while rounds * ROUND * len(self.z) < self.tune or (moves < LEAST_MOVES and rounds < MOST_ROUNDS):
+        for _ in range(ROUND):  # Far from typical points, even a good path has a large error in its energy.
+            self._move(lenient=True)
+        rounds, moves, settled = 1, 0.0, False
+        while rounds * ROUND * len(self.z) < self.tune or (not settled and rounds < MOST_ROUNDS):
             _, acceptance, moved = np.sum([self._move() for _ in range(ROUND)], axis=0)
             rounds, moves, rejection = rounds + 1, moves + moved.mean(), 1 - acceptance.mean() / ROUND
-            if moves < LEAST_MOVES and moved.any():  # A start that no path leaves is given up.
+            before, change = round(self.steps), (max(rejection, 0.03) / REJECTION_GOAL) ** (0.6 if rounds <= 2 else 0.4)
+            self.steps = float(np.clip(before * change, 1, MOST_STEPS))
+            settled = moves > LEAST_MOVES and 0.6 < self.steps / before < 1.5
+            if not settled and moved.any():  # A start that no path leaves is given up.
                 places = np.where(moved > 0, np.arange(len(moved)), self.rng.choice(np.flatnonzero(moved), len(moved)))
                 self.z[:], self.log_density = self.z[places], self.log_density[places]
-            change = (max(rejection, 0.03) / REJECTION_GOAL) ** (0.7 if rounds <= 2 else 0.4)
-            self.steps = float(np.clip(round(self.steps) * change, 1, MOST_STEPS))
             report("Sampling")
 
     def advance(self, draws: int) -> Block:
@@ -85,8 +88,8 @@ class Walkers:
         by_walker = np.stack(values, axis=1).reshape(-1, values[0].shape[1])[:draws]
         return Block(by_walker, lp, acceptance, np.full(draws, round(self.steps)))
 
-    def _move(self) -> Array:
-        """Each walker's new log density, its chance of moving, and whether it did."""
+    def _move(self, lenient: bool = False) -> Array:
+        """Each walker's new log density, its chance of moving, and whether it did. A `lenient` move is not exact."""
         steps, z, momentum = round(self.steps), self.z.copy("K"), self.landscape.normals(self.rng)
         step, energy = np.pi * self.rng.uniform(*HALF_TURNS) / steps, _kinetic(momentum)
         flat = z.ravel("K"), momentum.ravel("K")
@@ -94,7 +97,8 @@ class Walkers:
         for remaining in range(steps - 1, -1, -1):
             _kick_and_turn(*flat, self.landscape.force(z, step).ravel("K"), step, step if remaining else step / 2)
         proposed, log_uniforms = self.landscape.log_density(z), -self.rng.standard_exponential(len(z))
-        outcome = _decide(self.z, z, self.log_density, proposed, energy - _kinetic(momentum), log_uniforms)
+        energy = np.maximum(energy - _kinetic(momentum), 0 if lenient else -np.inf)
+        outcome = _decide(self.z, z, self.log_density, proposed, energy, log_uniforms)
         self.z, self.log_density = z, outcome[0]
         return outcome
 
@@ -105,10 +109,13 @@ def _kinetic(momentum: Array) -> Array:
 
 @compiled
 def _kick_and_turn(z: Array, momentum: Array, force: Array, kick: float, angle: float) -> None:
-    step, cos, sin = np.array([kick, np.cos(angle), np.sin(angle)]).astype(z.dtype)
+    """The turn is made of three shears, which keep volume however their factors are rounded."""
+    step, tan, sin = np.array([kick, np.tan(angle / 2), np.sin(angle)]).astype(z.dtype)
     for j in range(len(z)):
         kicked = momentum[j] + step * force[j]
-        z[j], momentum[j] = cos * z[j] + sin * kicked, cos * kicked - sin * z[j]
+        halfway = z[j] + tan * kicked
+        momentum[j] = kicked - sin * halfway
+        z[j] = halfway + tan * momentum[j]
 
 
 @compiled

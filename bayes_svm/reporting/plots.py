@@ -192,7 +192,7 @@ def sigmoid(
     low, high = np.quantile(posterior.training_for("plots.sigmoid").density.given_scores, [0.002, 0.998])
     scores = np.linspace(low, high, 200)
     ax = _axes(ax)
-    band = hdi(calibration.proba_draws(scores[:, None])[:, 1], prob).T
+    band = hdi(calibration.draws.proba(scores[:, None], None)[:, 1], prob).T
     ax.fill_between(scores, *band, color=BLUE, alpha=0.25, linewidth=0, label=f"{prob:.0%} HDI")
     ax.plot(scores, calibration.proba(scores[:, None])[:, 1], color=BLUE, label="Bayesian")
     styles = {"Platt": ("--", RED, "Plain Platt"), "Chang": ("-.", GREEN, "Chang's correction, clipped")}

@@ -7,11 +7,13 @@ from bayes_svm.mcmc.chains import MOST_STEPS
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.losses import Loss
 
-AFFORDABLE_SECONDS, LONG_SECONDS = 15, 60  # On one core: the most that "auto" spends; what earns a warning.
+# On one core. "auto" spends at most the first over the number of SVMs, since with many classes the softmax's error
+# outweighs EP's. The second earns a warning.
+AFFORDABLE_SECONDS, LONG_SECONDS = 15, 120
 TYPICAL_STEPS = 4
 KICK_RADIUS = 3.0  # Rows further than this many sds from the hinge are seldom crossed.
 # On one core of a recent processor: for a kick, for each dense cell, non-zero and weight.
-DENSE_SECONDS, SPARSE_SECONDS, WEIGHT_SECONDS = 5e-11, 1.5e-10, 1e-9
+DENSE_SECONDS, SPARSE_SECONDS, WEIGHT_SECONDS = 7e-11, 1.5e-10, 1e-9
 SCORE_SECONDS = 1.5e-9  # For a draw of a softmax, for each row and class.
 
 
@@ -20,7 +22,7 @@ def likely_steps(loss: Loss, cost: Array, fit: Approximation) -> float:
     kinks, bends = loss.linear * cost, loss.quadratic * cost
     crossing = np.exp(-0.5 * (1 - fit.margin) ** 2 / fit.variance)
     roughness = (kinks**2 * fit.variance + (bends * fit.variance) ** 1.5 / 4) @ crossing
-    return float(np.clip(1.4 * roughness ** (1 / 3), 1, MOST_STEPS))
+    return float(np.clip(2 * roughness ** (1 / 3), 1, MOST_STEPS))
 
 
 def screening_radius(fit: Approximation) -> float:

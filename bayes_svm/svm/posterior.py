@@ -79,7 +79,7 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         verdict = NOT_MCMC
         if inference == "auto":
             seconds = approximate.seconds_per_draw * plan.draws * plan.chains
-            inference = "mh" if seconds <= AFFORDABLE_SECONDS else "ep"
+            inference = "mh" if seconds <= AFFORDABLE_SECONDS / len(approximate.fits) else "ep"
             reason = f' Exact sampling would take about {seconds:,.0f} s on one core; inference="mh" asks for it.'
             verdict = verdict._replace(text=verdict.text + reason)
         if isinstance(expansion, SparseExpansion) and column_names:

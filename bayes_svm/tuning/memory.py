@@ -9,6 +9,7 @@ from bayes_svm.tuning.search import Search
 def require_memory_for(search: Search, inference: str, plan: Plan, in_columns: bool) -> None:
     budget, draws = search.budget, plan.draws * plan.chains
     rows, columns, svms = budget.rows, budget.columns, budget.svms
+    floats: float
     if non_zeros := search.non_zeros:
         kept = {"nuts": draws, "mh": whole_draws(columns, svms)}.get(inference, 0)
         floats = (10 if kept else 6) * non_zeros + svms * (60 * rows + (8 + 2 * kept) * columns)

@@ -43,9 +43,9 @@ def approximate_sparse(
         compiled.sweep(matrix, rows, sites, totals, cavities)
         report("Tuning")
         # How far the left-out margins moved, in their own sds, where that matters.
-        change = np.sqrt(curvature @ (margin - before) ** 2 / (curvature @ variance + 1e-300))
+        change = float(curvature @ (margin - before) ** 2 / (curvature @ variance + 1e-300)) ** 0.5
         # The moves still to come shrink about geometrically.
-        if change < (tolerance or TOLERANCE) / 3 * max(1 - change / last_change, 0.05):
+        if change <= (tolerance or TOLERANCE) / 3 * max(1 - change / last_change, 0.05):
             break
     tau, nu = sites_from(margin, variance, slope, curvature)
     fit = Approximation(
@@ -56,7 +56,7 @@ def approximate_sparse(
         variance=variance * (1 - variance * curvature),
         loo_margin=margin,
         loo_variance=variance,
-        converged=bool(change < 0.1),
+        converged=change < 0.1,
     )
     return fit if groups is None else _leave_groups_out(problem, fit, sites, totals, groups)
 

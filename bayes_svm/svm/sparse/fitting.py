@@ -69,7 +69,7 @@ def _sample_one(svms: ApproximateSVMs, inference: str, task: tuple[int, Plan, sp
     if inference == "nuts":
         from bayes_svm.mcmc.nuts import nuts_draws
 
-        draws = nuts_draws(expansion.to_pymc(k, svms.hyperparameters), plan, ["w", "b"])
+        draws = nuts_draws(expansion.to_pymc(k, svms.hyperparameters), plan, ["w", "b"], adaptation="diag")
         theta = draws.values.reshape(-1, len(fit.mean))
         draws, mean = (
             replace(draws, values=(theta @ readout.T).reshape(plan.chains, plan.draws, -1)),
