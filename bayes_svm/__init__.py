@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bayes_svm.reporting.html import report
     from bayes_svm.sampling import sample
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use: a fit needs no PyMC or matplotlib, and `bayes-svm --help` needs nothing.
 _HOMES = {

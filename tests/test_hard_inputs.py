@@ -187,8 +187,9 @@ def test_extreme_C(rng, kernel, C):
 
 def test_a_wall_too_steep_to_sample_is_reported(rng):
     X = rng.standard_normal((30, 10))
+    svc = BayesianSVC("linear", C=1e9, temperature=1, inference="mh", draws=400, random_state=rng)
     with pytest.warns(ConvergenceWarning, match="temperature"):
-        svc = BayesianSVC("linear", C=1e9, temperature=1, draws=400, random_state=rng).fit(X, X[:, 0] > 0)
+        svc.fit(X, X[:, 0] > 0)
     assert svc.convergence_ == "not converged"
 
 

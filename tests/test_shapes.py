@@ -17,15 +17,24 @@ from bayes_svm.tuning import budget, search
 from tests.helpers import LIMIT, answers, difference, logistic_rows, word_rows
 
 
+@pytest.mark.filterwarnings("ignore:Some cells")
 @pytest.mark.parametrize("columns", [900, 3000])
 def test_new_rows_of_wide_data_are_not_far_from_it(rng, tmp_path, columns):
     y = rng.integers(2, size=260)
     X = np.exp(rng.standard_normal((260, columns)) + 0.8 * y[:, None] * (np.arange(columns) < columns / 5))
-    with warnings.catch_warnings(action="ignore"):
-        svc = BayesianSVC(inference="ep").fit(X[:60], y[:60])
+    svc = BayesianSVC(inference="ep").fit(X[:60], y[:60])
     assert log_loss(y[60:], svc.predict_proba(X[60:])) < 0.25
     svc.save(tmp_path / "model.nc")
     np.testing.assert_allclose(answers(load(tmp_path / "model.nc"), X[-3:]), answers(svc, X[-3:]))
+
+
+@pytest.mark.parametrize("rows", [3, 5])
+def test_no_signal_is_found_in_a_few_rows_of_wide_noise(rng, rows):
+    X, y = rng.standard_normal((200 + rows, 1500)), np.arange(200 + rows) % 2
+    svc = BayesianSVC(random_state=rng).fit(X[:rows], y[:rows])
+    assert log_loss(y[rows:], svc.predict_proba(X[rows:])) < 0.85
+    landmarks, Z = svc.posterior_.functions.bases[0].landmarks, svc.posterior_.training.rows.Z
+    assert np.abs(landmarks[:, None] - Z).max(axis=2).min() > 1  # A saved model would hold them.
 
 
 @pytest.mark.parametrize("correlated", [False, True])

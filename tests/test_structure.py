@@ -55,8 +55,17 @@ class NarrowPrior(Prior):
         return np.append(np.full(features, 0.3), self.intercept_scale)
 
 
+class OtherDesign(SparseDesign):
+    def spread(self, weights, diagonal):
+        root = np.linalg.cholesky(np.linalg.inv(self.gram(weights, diagonal)))
+        return root, np.sum((self.values @ root) ** 2, axis=1)
+
+    def dense_rows(self, rows):
+        return self.values[rows].toarray()
+
+
 def problem_of(X, y, C, prior, loss):
-    design = SparseDesign(sparse.csr_array(np.column_stack([X, np.ones(len(y))])))
+    design = OtherDesign(sparse.csr_array(np.column_stack([X, np.ones(len(y))])))
     return Problem.build(design, 2.0 * y - 1, np.ones(len(y)), Hyperparameters(C, 1.0, prior, loss))
 
 

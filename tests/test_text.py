@@ -132,3 +132,13 @@ def test_groups_and_wrong_labels(rng):
 def test_texts_without_a_vectorizer_are_refused(rng):
     with pytest.raises(ValueError, match="TfidfVectorizer"):
         BayesianSVC().fit(*questions(rng, 20))
+    with pytest.raises(ValueError, match="one column of texts with none missing"):
+        BayesianSVC(feature_map=TfidfVectorizer()).fit(["a word", None], [0, 1])
+
+
+def test_load_refuses_another_vocabulary(rng, tmp_path):
+    texts, y = questions(rng, 300)
+    svc = BayesianSVC(feature_map=TfidfVectorizer(max_features=400), inference="ep").fit(texts[:200], y[:200])
+    svc.save(tmp_path / "model.nc")
+    with pytest.raises(ValueError, match="other columns"):
+        load(tmp_path / "model.nc", feature_map=TfidfVectorizer(max_features=400).fit(texts))

@@ -1,7 +1,7 @@
 """`BayesianSVC`: the self-tuning SVM with a posterior."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,37 +9,25 @@ import pandas as pd
 
 from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.data.checks import (
-    check_choice,
-    check_count,
-    check_positive,
     first_rows,
     row_index,
 )
 from bayes_svm.data.copies import near_copies
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.data.preparation import training_rows
-from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.data.words import holds_words
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
-from bayes_svm.features.choice import WIDE, first_kernel
-from bayes_svm.features.kernels import NAMES
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
-from bayes_svm.features.own import PrecomputedKernel
 from bayes_svm.features.reader import ColumnReader
-from bayes_svm.features.scaling import Scaler
-from bayes_svm.features.strays import pull_in_strays, warn_of_strays
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.cost import LONG_SECONDS
-from bayes_svm.svm.losses import LOSSES
 from bayes_svm.svm.posterior import SVMPosterior
-from bayes_svm.svm.problem import Prior
-from bayes_svm.tuning.budget import Budget
 from bayes_svm.tuning.memory import require_memory_for
-from bayes_svm.tuning.scales import Scales
-from bayes_svm.tuning.search import Search, best_of
+from bayes_svm.tuning.request import Request
+from bayes_svm.tuning.search import best_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -61,7 +49,8 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     temperature : the posterior's width, which leaves its mode alone; None matches it to the data
     degree, coef0 : of the polynomial kernel (gamma x·x′ + coef0)^degree
     basis_size : how many training rows span the kernel; None grows it while that pays
-    intercept_scale : the intercept's prior sd, in units of the weights' prior sd
+    intercept_scale : the intercept's prior sd, in units of the weights' prior sd; a linear fit that chooses C
+        multiplies it by √(columns / rows) if that is above 1
     standardize : whether columns are scaled to mean 0 and sd 1 first; None does so except for your own kernel
     class_weight : None, "balanced" or {label: weight}; scales each class's loss, and multiplies its odds
     noise : None, `Relabel` or `Flip`
@@ -122,14 +111,14 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         intervals and `loo` are then for rows of new units.
         """
         plan = self._begin_fit("auto", "mh", "nuts", "ep")
-        self._check_parameters()
+        request = Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
         with running(self.n_jobs, self.progress):
-            reads_columns = self.feature_map is None and self._form != "precomputed"
-            encoder = Encoder.fit(X, baselines=self._form == "linear") if reads_columns else None
+            reads_columns = self.feature_map is None and request.form != "precomputed"
+            encoder = Encoder.fit(X, baselines=request.form == "linear") if reads_columns else None
             encoded, feature_map = encoder.transform(X) if encoder else X, fit_map(self.feature_map, X)
             features, names = mapped_rows_and_names(feature_map, encoded)
             reader = ColumnReader(feature_map).fit(encoded)
-            words = encoder is None and self._may_take_words and holds_words(features)
+            words = encoder is None and request.may_take_words and holds_words(features)
             classes, rows, row_map = training_rows(
                 features,
                 y,
@@ -142,15 +131,13 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             )
             del encoded, features
             channel_for(self.noise, rows.labels, rows.weights)  # Refuse a bad rate before the slow part.
-            rows, scaler = self._scaled(rows, names, row_map, words)
-            if groups is None and self._form != "precomputed":
+            rows, scaler = request.scaled(rows, names, row_map, words)
+            if groups is None and request.form != "precomputed":
                 rows = replace(rows, groups=near_copies(rows))
             owners = encoder.scale_owners if encoder else np.arange(len(names))
-            searches = [
-                x for form in self._forms(rows, words) for x in self._searches(form, rows, row_map, owners, words)
-            ]
+            searches = request.searches(rows, row_map, owners, words)
             del rows  # A search may trade them for a design matrix that holds them too.
-            named = self._form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
+            named = request.form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
             for search in searches:
                 require_memory_for(search, self.inference, plan, named)
             warned = self._warn_if_slow(searches[0].guessed_seconds_per_draw, plan)
@@ -172,76 +159,6 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             posterior.example_rows = first_rows(X)
         self._end_fit(posterior, encoder)
         return self
-
-    @property
-    def _classical(self) -> bool:
-        return self.C is not None or self.gamma is not None
-
-    @property
-    def _form(self) -> Any:
-        return "rbf" if self.kernel == "auto" and self._classical else self.kernel
-
-    @property
-    def _standardizes(self) -> bool:
-        return (
-            not (callable(self.kernel) or self.kernel == "precomputed")
-            if self.standardize is None
-            else self.standardize
-        )
-
-    @property
-    def _may_take_words(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel != "precomputed" and not self.standardize
-
-    def _forms(self, rows: TrainingRows, words: bool) -> list[Any]:
-        """The kernels to try, the simplest first."""
-        if self._form != "auto" or rows.Z.shape[1] <= WIDE and not words:
-            return [self._form]
-        return ["linear"] if words else ["linear", "auto"]
-
-    def _check_parameters(self) -> None:
-        if not callable(self.kernel):
-            check_choice(NAMES, kernel=self.kernel)
-        if self.loss is not None:
-            check_choice(tuple(LOSSES), loss=self.loss)
-        given = {"C": self.C, "gamma": None if self.gamma == "scale" else self.gamma, "temperature": self.temperature}
-        check_positive(intercept_scale=self.intercept_scale, **{k: v for k, v in given.items() if v is not None})
-        check_count(1, degree=self.degree, basis_size=1 if self.basis_size is None else self.basis_size)
-        if not self.coef0 >= 0:
-            raise ValueError(f"coef0 must not be negative, or the kernel is no covariance; got {self.coef0!r}.")
-        if self.kernel == "precomputed" and (self.standardize or self.feature_map is not None):
-            raise ValueError('kernel="precomputed" takes neither standardize=True nor a feature_map.')
-
-    def _scaled(
-        self, rows: TrainingRows, names: list[str], row_map: RowMap, words: bool
-    ) -> tuple[TrainingRows, Scaler]:
-        scaler = Scaler.identity(len(names))
-        if self._standardizes and words and not isinstance(rows.Z, np.ndarray):
-            scaler = Scaler.of_words(rows.Z, rows.weights)
-        elif self._standardizes:
-            if not self._classical and isinstance(rows.Z, np.ndarray):
-                warn_of_strays(pull_in_strays(rows.Z), names, row_map)
-            scaler = Scaler.fit(rows.Z, rows.weights)
-            if not self._classical and len(names) > max(len(rows), WIDE):
-                scaler = scaler.pooled()
-        return replace(rows, Z=scaler.transform(rows.Z, overwrite=True)), scaler
-
-    def _searches(
-        self, form: Any, rows: TrainingRows, row_map: RowMap, scale_owners: Array, words: bool
-    ) -> list[Search]:
-        columns, kernel = rows.Z.shape[1], None
-        if form == "precomputed":
-            kernel, Z = PrecomputedKernel.with_rows(rows.Z, row_map)
-            rows, columns = replace(rows, Z=Z), 1
-        used = kernel or first_kernel(form, self.gamma, self.degree, self.coef0, rows, self._standardizes)
-        scales = Scales.about(
-            used, rows.Z, scale_owners, self.C is None, self.gamma is None and form in ("auto", "rbf", "poly")
-        )
-        loss = LOSSES[self.loss or ("hinge" if self._classical else "squared_hinge")]
-        grouped = rows.groups is not None
-        budget = Budget(len(rows), columns, len(rows.positives), form == "linear", grouped, words, self.basis_size)
-        prior = Prior(self.intercept_scale)
-        return [Search(rows, scales, self.C, self.temperature, prior, loss, x, self.noise) for x in budget.rivals]
 
     def _warn_if_slow(self, seconds_per_draw: float, plan: Plan) -> bool:
         seconds = seconds_per_draw * plan.draws * plan.chains
@@ -309,6 +226,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         }
         posterior, sd = self.posterior_, np.sqrt(self.temperature_)
         form, columns = posterior.functions.kernel.form, len(posterior.functions.scaler.scale)
+        intercept_sd = sd * posterior.hyperparameters.prior.intercept_scale
         described = {
             "groups": posterior.n_groups and f"{posterior.n_groups}, left out whole",
             "columns": f"{columns}, {'standardised' if posterior.functions.scaler.changes_most else 'as given'}",
@@ -316,7 +234,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             "kernel": f"{getattr(form, '__name__', form)}, {self.basis_size_} features",
             "learned": posterior.describe_learned(),
             **values,
-            "priors": f"w ~ Normal(0, {sd:.3g}), b ~ Normal(0, {sd * self.intercept_scale:.3g})",
+            "priors": f"w ~ Normal(0, {sd:.3g}), b ~ Normal(0, {intercept_sd:.3g})",
         }
         return shared | {name: text for name, text in described.items() if text}
 

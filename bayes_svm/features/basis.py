@@ -66,7 +66,10 @@ def padded_alike(bases: Sequence[Basis]) -> list[Basis]:
 
 def linear_basis(Z: Matrix) -> Basis | None:
     """An exact basis for the linear kernel: the rows' span if there are more columns than rows."""
-    return Basis.on(Kernel("linear"), Z) if Z.shape[1] > Z.shape[0] + 50 else None
+    if Z.shape[1] <= Z.shape[0] + 50:
+        return None
+    basis = Basis.on(Kernel("linear"), Z)
+    return basis.without_landmarks()[0] if isinstance(Z, np.ndarray) else basis
 
 
 def expand(basis: Basis | None, Z: Matrix) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ SINGLE_WIDTH = 100  # A narrower design is bound by memory, and gains nothing fr
 MOST_INFLATION = 1e5  # Of a variance, by collinearity. Single precision's error grows as much, to about 1%.
 
 
-class Design(Protocol):
+class Products(Protocol):
     @property
     def width(self) -> int: ...
 
@@ -29,8 +29,12 @@ class Design(Protocol):
     def gram(self, weights: Array, diagonal: Array) -> Array:
         """Φᵀ·diag(weights)·Φ + diag(diagonal), for weights that are not negative."""
 
+
+class Design(Products, Protocol):
+    """What EP with a full covariance, the mode and the dense sampler need besides."""
+
     def spread(self, weights: Array, diagonal: Array) -> tuple[Array, Array]:
-        """A root of that matrix's inverse, and `variances(root)`, as closely as an approximation needs them."""
+        """A root of the Gram matrix's inverse, and `variances(root)`, as closely as an approximation needs them."""
 
     def variances(self, root: Array) -> Array:
         """The variance of each element of Φ·θ when θ has covariance root·rootᵀ."""
@@ -114,16 +118,3 @@ class SparseDesign:
 
     def gram(self, weights: Array, diagonal: Array) -> Array:
         return dense(self.values.T @ (sparse.diags_array(weights) @ self.values)) + np.diag(diagonal)
-
-    def spread(self, weights: Array, diagonal: Array) -> tuple[Array, Array]:
-        root = covariance_root(self.gram(weights, diagonal))
-        return root, self.variances(root)
-
-    def variances(self, root: Array) -> Array:
-        return squared_norms(self.values @ root)
-
-    def subset(self, rows: slice) -> "SparseDesign":
-        return SparseDesign(self.values[rows])
-
-    def dense_rows(self, rows: Array) -> Array:
-        return dense(self.values[rows])

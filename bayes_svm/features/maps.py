@@ -29,14 +29,20 @@ def fit_map(feature_map: Any, X: Table) -> Any:
     if hasattr(feature_map, "fit") and hasattr(feature_map, "transform"):
         try:
             return clone(feature_map, safe=False).fit(X, None)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"feature_map could not be fitted to X alone ({error}). It is not shown y, which would leak into "
-                "the leave-one-out scores: put a supervised step in a pipeline inside BayesianCalibratedClassifier."
-            ) from error
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(f"feature_map could not be fitted to X ({error}). {_advice(feature_map)}") from error
     if feature_map is not None and not callable(feature_map):
         raise ValueError(f"feature_map must be a callable or a transformer, got {feature_map!r}.")
     return feature_map
+
+
+def _advice(transformer: Any) -> str:
+    if hasattr(transformer, "build_analyzer"):
+        return 'A vectoriser takes one column of texts with none missing, such as X["text"].fillna("").'
+    return (
+        "It is not shown y, which would leak into the leave-one-out scores: put a supervised step in a pipeline "
+        "inside BayesianCalibratedClassifier."
+    )
 
 
 def mapped_rows(fitted: Any, X: Table) -> Matrix:

@@ -13,7 +13,6 @@ from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.runtime.scope import report
 
 MOST_THINNING = 32
-MOST_STEPS = 1000  # In one of the walkers' moves.
 
 
 class Block(NamedTuple):

@@ -9,12 +9,12 @@ import numba
 import numpy as np
 
 from bayes_svm.arrays import Array
-from bayes_svm.mcmc.chains import MOST_STEPS, Block
+from bayes_svm.mcmc.chains import Block
 from bayes_svm.mcmc.metropolis import accepts
 from bayes_svm.runtime.jit import compiled
 from bayes_svm.runtime.scope import report
 
-MOST_THINNING = 16
+MOST_STEPS, MOST_THINNING = 1000, 16
 ROUND = 3  # Moves of each walker between changes to the number of steps.
 LEAST_MOVES, MOST_ROUNDS = 6, 40  # Warm-up goes on until the walkers have moved so often, if they can.
 # A quarter turn forgets the start. Turning further anticorrelates the draws, which sharpens their means but slows
@@ -52,7 +52,7 @@ class Walkers:
     block = 2**62  # Each walker's draws must lie together, or the diagnostics would miss their correlation.
 
     def __init__(self, landscape: Landscape, tune: int | None, rng: np.random.Generator):
-        self.landscape, self.tune, self.rng, self.steps = landscape, tune or 0, rng, landscape.steps
+        self.landscape, self.tune, self.rng, self.steps = landscape, tune or 0, rng, min(landscape.steps, MOST_STEPS)
         self.z = landscape.normals(rng)
         # No start may be so far up a steep loss that every path from there is refused.
         floor = landscape.log_density(0 * self.z) - self.z.shape[1] - 10

@@ -1,6 +1,7 @@
 """A file holds no code. It names the user's own, and keeps its answers on made-up rows to know it again by."""
 
 import warnings
+import zlib
 from contextlib import suppress
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from bayes_svm.arrays import Array, Table
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.data.checks import row_count
 from bayes_svm.features.maps import SHIPPED
+from bayes_svm.persistence.values import to_json
 
 PARAMETERS = frozenset({"kernel", "feature_map", "estimator"})  # Those that may be code.
 MAGNITUDES = np.array([0.3, 1, 3, 30, 300])  # One for each made-up row, since the data's scale is not looked at.
@@ -24,7 +26,16 @@ def describe(code: Any) -> Any:
     """The name of a function or of an object's class. Text and None are not code."""
     if isinstance(code, str | None):
         return code
-    return {"shipped" if any(code is shipped for shipped in SHIPPED.values()) else "code": _name(code)}
+    kind = "shipped" if any(code is shipped for shipped in SHIPPED.values()) else "code"
+    return {kind: _name(code)} | _output_checksum(code)
+
+
+def _output_checksum(code: Any) -> dict[str, int]:
+    """Of the names of a fitted transformer's columns. Made-up texts may hold none of a vocabulary's words."""
+    try:
+        return {"outputs": zlib.crc32(to_json(list(map(str, code.get_feature_names_out()))).encode())}
+    except (AttributeError, TypeError, ValueError):
+        return {}
 
 
 def resolve(described: Any, argument: str, given: Any) -> Any:
@@ -37,6 +48,8 @@ def resolve(described: Any, argument: str, given: Any) -> Any:
                 f"This model uses your own {argument} ({name}), and files hold no code. "
                 f"Pass the same one again, as it was fitted: load(path, {argument}=...)."
             )
+        case {"outputs": checksum} if _output_checksum(given) != {"outputs": checksum}:
+            raise OtherCodeError(f"The {argument} passed to load makes other columns than this model was fitted with.")
         case {"code": _}:
             return given
     return described

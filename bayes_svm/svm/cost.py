@@ -3,7 +3,6 @@
 import numpy as np
 
 from bayes_svm.arrays import Array
-from bayes_svm.mcmc.chains import MOST_STEPS
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.losses import Loss
 
@@ -22,7 +21,7 @@ def likely_steps(loss: Loss, cost: Array, fit: Approximation) -> float:
     kinks, bends = loss.linear * cost, loss.quadratic * cost
     crossing = np.exp(-0.5 * (1 - fit.margin) ** 2 / fit.variance)
     roughness = (kinks**2 * fit.variance + (bends * fit.variance) ** 1.5 / 4) @ crossing
-    return float(np.clip(2 * roughness ** (1 / 3), 1, MOST_STEPS))
+    return max(2 * float(roughness) ** (1 / 3), 1)
 
 
 def screening_radius(fit: Approximation) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayes_svm.arrays import Array
-from bayes_svm.features.design import Design
+from bayes_svm.features.design import Design, Products
 from bayes_svm.svm.losses import Loss
 
 
@@ -35,7 +35,7 @@ class Hyperparameters:
 
 
 @dataclass(frozen=True)
-class Problem[D: Design]:
+class Problem[D: Products]:
     """log p(θ) = −½ Σ precisionⱼ θⱼ² − Σ costᵢ loss(signᵢ designᵢ·θ), with θ = (w, b)."""
 
     design: D
@@ -50,7 +50,7 @@ class Problem[D: Design]:
         cost = weights * hyperparameters.cost
         return cls(design, signs, cost, 1 / temperature / scales**2, hyperparameters.loss)
 
-    def subset(self, rows: slice) -> "Problem":
+    def subset(self: "Problem[Design]", rows: slice) -> "Problem":
         return replace(self, design=self.design.subset(rows), signs=self.signs[rows], cost=self.cost[rows])
 
     def margins(self, theta: Array) -> Array:

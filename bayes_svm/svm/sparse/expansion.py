@@ -22,7 +22,7 @@ from bayes_svm.svm.scores import shrinkage
 from bayes_svm.svm.sparse.vocabulary import OwnWords
 
 CELL_FLOPS = 4000  # EP's time for a non-zero would serve for about so many in a dense product.
-MODE_ITERATIONS = 1_000_000
+MODE_ITERATIONS = 100_000
 
 
 @dataclass
@@ -82,7 +82,7 @@ class SparseExpansion(Expansion):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svc.fit(with_short_indices(sparse.csr_array(self.rows.Z)), *self._signs_and_weights(k))
         if svc.n_iter_ >= MODE_ITERATIONS:
-            raise ModeNotFoundError
+            raise ModeNotFoundError("The SVM's mode was not found. Lower C, or use the squared hinge.")
         return np.append(svc.coef_, svc.intercept_)
 
     def _features(self, k: int, scaler: Scaler | None) -> Matrix:
