@@ -104,14 +104,25 @@ def run_chains(
     while True:
         report("Sampling", expected=len(chains) * (draws - held) * thinning)
         thread_map(extend, range(len(chains)), parallel)
-        fields = zip(*(block for chain in blocks for block in chain), strict=True)
-        whole = Block(*(np.concatenate(f).reshape(len(chains), draws, *f[0].shape[1:]) for f in fields))
+        whole = _joined(blocks, draws)
         shortfall = find_shortfall(whole.values)
         if shortfall is None or thinning >= most_thinning or not _thinning_helps(shortfall, whole.lp.size):
             stats = {name: getattr(whole, name) for name in Block._fields[1:]}
             return Draws(whole.values, stats, thinning, shortfall)
         held, thinning = draws // 2, 2 * thinning
         blocks = [[Block(*(part[i, draws % 2 + 1 :: 2] for part in whole))] for i in range(len(chains))]
+
+
+def _joined(blocks: list[list[Block]], draws: int) -> Block:
+    """As (chain, draw, ...). Many draws take longer to copy than to check, so threads share the work."""
+    whole = Block(*(np.empty((len(blocks), draws, *part.shape[1:]), part.dtype) for part in blocks[0][0]))
+
+    def fill(index: int) -> None:
+        for out, parts in zip(whole, zip(*blocks[index], strict=True), strict=True):
+            np.concatenate(parts, out=out[index])
+
+    thread_map(fill, range(len(blocks)), parallel=whole.values.size > 1e6)
+    return whole
 
 
 def _thinning_helps(shortfall: Shortfall, total: int) -> bool:

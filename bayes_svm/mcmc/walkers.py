@@ -31,6 +31,10 @@ class Landscape(Protocol):
     def steps(self) -> float:
         """A guess at the kicks that a move needs."""
 
+    @property
+    def recorded(self) -> int:
+        """How many numbers `record` gives for a walker."""
+
     def normals(self, rng: np.random.Generator) -> Array:
         """Standard normal z, with the walkers, precision and memory order that suit the other methods."""
 
@@ -79,14 +83,14 @@ class Walkers:
             report("Sampling")
 
     def advance(self, draws: int) -> Block:
-        values, outcomes = [], []
-        for done in range(0, draws, len(self.z)):
-            outcomes.append(self._move())
-            values.append(self.landscape.record(self.z))
-            report("Sampling", done=min(len(self.z), draws - done))
-        lp, acceptance, _ = np.stack(outcomes, axis=2).reshape(3, -1)[:, :draws]
-        by_walker = np.stack(values, axis=1).reshape(-1, values[0].shape[1])[:draws]
-        return Block(by_walker, lp, acceptance, np.full(draws, round(self.steps)))
+        walkers, moves = len(self.z), -(-draws // len(self.z))
+        values, outcomes = np.empty((walkers, moves, self.landscape.recorded)), np.empty((3, walkers, moves))
+        for move in range(moves):
+            outcomes[..., move] = self._move()
+            values[:, move] = self.landscape.record(self.z)
+            report("Sampling", done=min(walkers, draws - move * walkers))
+        lp, acceptance, _ = outcomes.reshape(3, -1)[:, :draws]
+        return Block(values.reshape(walkers * moves, -1)[:draws], lp, acceptance, np.full(draws, round(self.steps)))
 
     def _move(self, lenient: bool = False) -> Array:
         """Each walker's new log density, its chance of moving, and whether it did. A `lenient` move is not exact."""

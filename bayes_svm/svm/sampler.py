@@ -32,6 +32,7 @@ class Screened:
 
     def __init__(self, whitened: Whitened, steps: float, walkers: int) -> None:
         self.whitened, self.steps, self.walkers = whitened, steps, walkers
+        self.recorded = len(whitened.mean)
         tiles = max(np.searchsorted(whitened.distances[:, 0], KICK_RADIUS), 1)
         normals, *others = (part[:tiles].astype(np.float32) for part in whitened.terms[2:])
         self.near = normals, *others

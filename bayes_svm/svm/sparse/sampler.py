@@ -108,6 +108,10 @@ class Landscape:
             Tally(),
         )
 
+    @property
+    def recorded(self) -> int:
+        return len(self.read_mean)
+
     def normals(self, rng: np.random.Generator) -> Array:
         return rng.standard_normal((len(self.order), WALKERS), np.float32).T
 
@@ -125,7 +129,7 @@ class Landscape:
 
     def record(self, z: Array) -> Array:
         self.tally.add(z.T)
-        return np.add(self.read_mean, (self.readout @ self._unwhitened(z.T)).T, order="C")
+        return self.read_mean + np.ascontiguousarray((self.readout @ self._unwhitened(z.T)).T)
 
     def deviations(self, z: Array) -> Array:
         """θ − mean, for z as (weights, any)."""
