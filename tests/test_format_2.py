@@ -1,4 +1,4 @@
-"""The files in format_2/ and their answers were written by release 0.2.0. Never regenerate them."""
+"""The files in format_2/ and their answers were written by releases 0.2.0 and 0.3.0. Never regenerate them."""
 
 from pathlib import Path
 
@@ -21,3 +21,10 @@ def test_each_file_opens_whole(name):
         assert model.loo().se == pytest.approx(expected["loo"], rel=1e-4)
     if name != "linear":  # It was saved without its data.
         assert len(compare(model).predictions) == len(rows)
+
+
+@pytest.mark.parametrize("inference", ["ep", "mh"])
+def test_a_model_on_words_opens_whole(inference):
+    model, expected = load(FIXTURES / f"words_{inference}.nc"), np.load(FIXTURES / "words.npz")
+    np.testing.assert_allclose(answers(model, expected["X"]), expected[inference], atol=1e-4)
+    np.testing.assert_allclose(model.summary()["mean"], expected[f"{inference}_summary"], atol=1e-6)

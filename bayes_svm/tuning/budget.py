@@ -13,7 +13,7 @@ DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size st
 LARGEST_FIT_FLOPS = 1.5e12
 # What each doubling of the basis must save, since it slows sampling severalfold: in all, and as a share of the loss.
 LEAST_GAIN, LEAST_SHARE = 2.0, 0.006
-COSTLY_FLOPS = 2e11  # A basis that takes more to fit must save a share that is as much larger.
+COSTLY_FLOPS, MANY_SVMS = 2e11, 5  # Beyond either, the share that must be saved grows in proportion.
 
 
 class Stage(NamedTuple):
@@ -84,6 +84,7 @@ class Budget:
     def price(self, size: int, larger: int, loss: float) -> float:
         """How much of the total left-out log `loss` a larger basis must save."""
         share = LEAST_SHARE * max(fit_flops(self.sizing_rows, larger, self.svms) / COSTLY_FLOPS, 1)
+        share *= max(self.svms / MANY_SVMS, 1)
         return float(np.log2(max(larger / size, 2))) * max(LEAST_GAIN, share * loss)
 
     def looks_past(self, size: int) -> bool:
