@@ -163,3 +163,12 @@ def test_unsupported_requests_are_named(rng):
         models.regression(*datasets.make_line(), priors={"slope": pm.Flat})
     with pytest.raises(ValueError, match="C must be"):
         models.svm(*logistic_rows(rng), C=0)
+
+
+def test_a_sticky_tail_is_not_called_converged(rng):
+    """Its draws are close together, as against a wall, so the mean and the spread mix well."""
+    values = rng.exponential(size=(4, 1000, 1)) + 0.05
+    for chain in values:
+        for start in rng.choice(np.arange(0, 1000, 25), 2, replace=False):
+            chain[start : start + 25] = rng.uniform(0, 0.05)
+    assert find_shortfall(values).ess < 400

@@ -87,12 +87,17 @@ def find_shortfall(values: Array) -> Shortfall | None:
 
 
 def _doubt(values: Array) -> Array:
-    """Above 1 unless the draws, and their distances from the mean, have R-hat under 1.005 and ESS over 1,000."""
+    """Above 1 unless the draws, and their distances from the mean, have R-hat under 1.005 and ESS over 1,000,
+    and their tails an ESS over 700."""
     chains, draws, size = values.shape
     length = draws // 20
     x = values[:, draws - 20 * length :].reshape(20 * chains, length, size)
     average = np.full(length, 1 / length)
-    doubt = np.zeros(size)
+    doubt, some = np.zeros(size), np.sort(values[:, :: max(chains * draws // 500, 1)].reshape(-1, size), axis=0)
+    for tail in (x <= some[len(some) // 20], x >= some[-1 - len(some) // 20]):
+        shares = tail.sum(axis=1, dtype=np.int32) / length
+        share = shares.mean(axis=0)
+        doubt = np.maximum(doubt, 700 * shares.var(axis=0, ddof=1) / (len(shares) * share * (1 - share) + 1e-300))
     for _ in ("as they are", "folded"):
         means = average @ x
         x = x - means.mean(axis=0)
