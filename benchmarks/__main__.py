@@ -15,7 +15,7 @@ SECTIONS = {
     "processes": ["start_up", "other_entry_points", "dask_cluster"],
     "quality": ["quality", "quality_uncut", "quality_elsewhere", "real_tables"],
     "text": ["text", "other_vectorizers", "large_text", "sparse_sampler", "sparse_ep_error"],
-    "shapes": ["wide", "cliffs", "many_classes"],
+    "shapes": ["wide", "cliffs", "many_classes", "class_scaling"],
     "groups": ["grouped"],
     "coverage": ["coverage", "rate_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],

@@ -95,7 +95,7 @@ def default_posteriors(options, loss="squared_hinge"):
     def sets():
         for name in options.sets(["sonar", "ionosphere", "wdbc", "pima", "german", "banana"]):
             yield name, *(part[:DEFAULT_FIT_ROWS] for part in options.uci(name))
-        for name in options.sets(["titanic", "telco_churn"] + ["home_equity"] * (loss != "hinge")):
+        for name in options.sets(["titanic", "telco_churn", "home_equity"]):
             frame, y = (part[:DEFAULT_FIT_ROWS] for part in options.frame(name))
             yield name, frame, y
 

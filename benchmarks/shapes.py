@@ -94,3 +94,16 @@ def many_classes(options):
     for fit in (SVC().fit, tuned_svc):
         fit(*linear_rows(100))
     return table(row(*data) for data in sets())[1]
+
+
+def class_scaling(options):
+    """The same number of letter's rows, from more and more of its classes."""
+    X, y = options.uci("letter")
+
+    def row(count):
+        svc, rows = SVC(inference="ep"), np.flatnonzero(y < count)[: 500 if options.quick else 2000]
+        seconds = timed(svc.fit, X[rows], y[rows])[1]
+        return {"Classes": count, "Basis": svc.basis_size_, "Seconds": seconds, "Seconds / class": seconds / count}
+
+    SVC().fit(*linear_rows(100))
+    return table(map(row, (4, 7, 10, 14, 20, 26)))[1]

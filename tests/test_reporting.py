@@ -12,12 +12,6 @@ from tests.helpers import logistic_rows
 MARKUP, FORMULA = "<script>alert(1)</script>", r"$\frac{$"
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def legend(ax):
     return {text.get_text() for text in ax.get_legend().get_texts()}
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from scipy import sparse
 from scipy.special import expit
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -57,7 +56,7 @@ def test_raw_texts_from_fit_to_file(rng, tmp_path, inference, classes):
         assert loaded.idata_.identical(svc.idata_)
     assert loaded.loo().elpd == pytest.approx(svc.loo().elpd)
     assert compare(loaded).predictions.eval("MAP == SVC").all()
-    assert "ask" in plots.forest(loaded, ax=Figure().subplots()).get_yticklabels()[-1].get_text()
+    assert "ask" in plots.forest(loaded).get_yticklabels()[-1].get_text()
     report(loaded, tmp_path / "report.html")
 
 

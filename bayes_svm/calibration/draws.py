@@ -31,7 +31,12 @@ class LogitDraws:
     def proba(self, scores: Array, errors: Array | None) -> Array:
         """(rows, classes, draws)."""
         logits = self._logits(scores, errors)
-        return softmax(logits if len(logits) > 1 else np.concatenate([0 * logits, logits])).transpose(1, 0, 2)
+        if len(logits) > 1:
+            return softmax(logits).transpose(1, 0, 2)
+        odds, proba = np.exp(np.clip(logits[0], -FLOOR, FLOOR)), np.empty((2, *logits.shape[1:]))
+        np.divide(1, 1 + odds, out=proba[0])
+        np.multiply(odds, proba[0], out=proba[1])
+        return proba.transpose(1, 0, 2)
 
     def hdi(self, scores: Array, errors: Array | None, prob: float) -> Array:
         """Of `proba`, as (rows, classes, 2)."""

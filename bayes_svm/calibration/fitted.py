@@ -1,7 +1,7 @@
 """A fitted sigmoid: from scores to probabilities, their draws, and the true class of a labelled row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.draws import LogitDraws
 from bayes_svm.calibration.sampler import ADVICE, approximate_sigmoid, sample_sigmoid
-from bayes_svm.calibration.sigmoid import Sigmoid, softmax
+from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.summaries import hdi
 from bayes_svm.mcmc.trace import Trace
@@ -118,33 +118,28 @@ class Calibration:
             ]
         )
 
-    def _logits(self, scores: Array, theta: Array, weighted: bool = True) -> Array:
-        """(classes, rows, draws), from scores of shape (rows, 1 or classes)."""
-        slope, offsets, _ = self.sigmoid.unpack(theta)
-        logits = np.zeros((self.n_classes, len(scores), len(theta)))
-        active = logits[-scores.shape[1] :]
-        np.multiply(self.sigmoid.standardise(scores).T[:, :, None], slope, out=active)
-        active += offsets.T[-scores.shape[1] :, None]
-        if weighted and (self.class_weights != 1).any():
-            logits += np.log(self.class_weights)[:, None, None]
-        return logits
-
     def proba(self, scores: Array, recorded: bool = False) -> Array:
         """The posterior mean probability of each true class, or of each recorded label."""
-        theta, channel = self._representatives, self.sigmoid.channel
+        draws, channel = self._representative_draws, self.sigmoid.channel
+        if recorded:
+            draws = replace(draws, class_weights=np.ones(self.n_classes))
 
         def average(block: slice) -> Array:
-            proba = softmax(self._logits(scores[block], theta, weighted=not recorded))
+            proba = draws.proba(scores[block], None)
             if recorded and channel:
-                transition = channel.transition(self.sigmoid.unpack(theta)[2])
-                return np.tensordot(proba, transition, ([2, 0], [0, 1])) / len(theta)
-            return proba.mean(axis=2).T
+                transition = channel.transition(self.sigmoid.unpack(draws.theta)[2])
+                return np.tensordot(proba, transition, ([2, 1], [0, 1])) / len(draws.theta)
+            return proba.mean(axis=2)
 
-        return np.concatenate(thread_map(average, row_blocks(len(scores), self.n_classes * len(theta), 2**16)))
+        return np.concatenate(thread_map(average, row_blocks(len(scores), self.n_classes * len(draws.theta), 2**16)))
 
     @cached_property
     def draws(self) -> LogitDraws:
         return LogitDraws(self.sigmoid, self.theta, self.class_weights, self.stretches)
+
+    @cached_property
+    def _representative_draws(self) -> LogitDraws:
+        return replace(self.draws, theta=self._representatives)
 
     def _over_rows(self, density: SigmoidDensity, function: Callable[[SigmoidDensity], Array]) -> Array:
         blocks = row_blocks(len(density.labels), self.n_classes * len(self._representatives))

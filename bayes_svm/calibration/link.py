@@ -18,7 +18,9 @@ SOFTNESS = 0.25  # Of the bend at each knot.
 TYPICAL_SDS, TYPICAL_WEIGHT = np.array([0.1, 0.25]), np.array([1.0, 6.0])
 LEAST_SLOPE = 0.1
 REMOVED_PULL = 0.5  # Set by experiment: all of the first-order estimate leaves many classes' probabilities too timid.
-NEGLIGIBLE = 1e-3  # Of a row's curvature, beside the greatest for that class.
+LEAST_KEPT = 0.5  # Of the curvature once a row is gone. Below that a first-order estimate means little.
+NEGLIGIBLE_CURVATURE = 1e-3  # Of a row, beside the greatest for that class.
+NEGLIGIBLE_RESIDUAL = 1e-3
 # The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
 BLIND_SHARE = 0.3
 
@@ -96,14 +98,16 @@ class Link:
         With many classes there are enough weights to flatter those rows, and so to steepen the sigmoid.
         """
         linked, fitted = self(density.given_scores), density.subset(slice(MOST_ROWS))
+        if not self.weights.any():
+            return linked
         standard, fitted = self._standardised(fitted.given_scores), fitted.with_scores(linked[:MOST_ROWS])
         theta, weights = locate(fitted)[1], fitted.weights * share[:MOST_ROWS]
         slope, svms = fitted.sigmoid.unpack(theta[None])[0][0], len(self.weights)
         residuals, proba = (part[-svms:] for part in fitted.residuals(theta)[1:])
-        for k in range(svms * self.weights.any()):
-            rows = np.flatnonzero(np.abs(residuals[k]) > NEGLIGIBLE)
+        for k in range(svms):
+            rows = np.flatnonzero(np.abs(residuals[k]) > NEGLIGIBLE_RESIDUAL)
             leverage = weights[rows] * squared_norms(_features(standard[rows], k) @ self.roots[k])
-            kept = np.maximum(1 - leverage * slope**2 * (proba[k] * (1 - proba[k]))[rows], 0.5)
+            kept = np.maximum(1 - leverage * slope**2 * (proba[k] * (1 - proba[k]))[rows], LEAST_KEPT)
             linked[rows, k] -= REMOVED_PULL * self.scale * leverage * slope * residuals[k, rows] / kept
         return linked
 
@@ -118,7 +122,7 @@ class Link:
         curvatures = slope**2 * density.weights * proba * (1 - proba)
 
         def root_of(k: int) -> Array:
-            rows = np.flatnonzero(curvatures[k] > NEGLIGIBLE * curvatures[k].max())
+            rows = np.flatnonzero(curvatures[k] > NEGLIGIBLE_CURVATURE * curvatures[k].max())
             features = _features(standard[rows], k) * np.sqrt(curvatures[k, rows, None])
             return covariance_root(features.T @ features + np.diag(precision))
 

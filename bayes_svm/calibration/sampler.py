@@ -16,8 +16,8 @@ from bayes_svm.mcmc.proposals import Hamiltonian
 ADVICE = "Raise draws, or give the noise rate or a tighter prior on it."
 MIXTURE_SIZE = 10  # With more parameters than this, a curved posterior needs Hamiltonian proposals.
 LEAST_EFFICIENCY = 0.2  # Of independent proposals in a larger posterior, as a share of exact draws.
-# By whether the posterior is small. Then a Hamiltonian step, in Python, costs as much as very many proposals in bulk.
-MOST_THINNING = {True: 128, False: 8}
+# In a small posterior a Hamiltonian step, in Python, costs as much as very many proposals in bulk.
+MOST_THINNING, MOST_THINNING_IF_SMALL = 8, 128
 BINNING_ERROR = 0.01  # In the log density, over the posterior. A mean moves by at most as many sds.
 
 
@@ -43,7 +43,8 @@ def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
 
     small = len(mode) <= MIXTURE_SIZE
     if small or efficiency > LEAST_EFFICIENCY:
-        block, most_thinning = int(np.clip(5e7 / coarse.scores.size, 20, 10_000)), MOST_THINNING[small]
+        block = int(np.clip(5e7 / coarse.scores.size, 20, 10_000))
+        most_thinning = MOST_THINNING_IF_SMALL if small else MOST_THINNING
         chains = [IndependenceChain(coarse.log_density, proposal, rng, block) for rng in plan.streams()]
         draws = run_chains(chains, plan.draws, parallel=coarse.scores.size > 200, most_thinning=most_thinning)
         # A run that fell short without thinning to its limit was too short for any sampler.
@@ -62,7 +63,7 @@ def _by_hamiltonian(density: SigmoidDensity, mode: Array, root: Array, plan: Pla
         MarkovChain(target, Hamiltonian(len(mode), tune), mode + root @ rng.standard_normal(len(mode)), tune, rng)
         for rng in plan.streams()
     ]
-    return run_chains(chains, plan.draws, parallel=density.scores.size > 50_000, most_thinning=MOST_THINNING[False])
+    return run_chains(chains, plan.draws, parallel=density.scores.size > 50_000, most_thinning=MOST_THINNING)
 
 
 def _fit_proposal(

@@ -140,10 +140,11 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             named = request.form == "linear" and len(names) <= MOST_NAMED_WEIGHTS
             for search in searches:
                 require_memory_for(search, self.inference, plan, named)
-            warned = self._warn_if_slow(searches[0].guessed_seconds_per_draw, plan)
+            exact = self.inference in ("mh", "nuts")
+            warned = exact and _warn_if_slow(searches[0].guessed_seconds_per_draw, plan)
             search, approximate = best_of(searches)
-            if not warned:
-                self._warn_if_slow(approximate.seconds_per_draw, plan)
+            if exact and not warned:
+                _warn_if_slow(approximate.seconds_per_draw, plan)
             posterior = SVMPosterior.sample(
                 approximate,
                 self.inference,
@@ -159,13 +160,6 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             posterior.example_rows = first_rows(X)
         self._end_fit(posterior, encoder)
         return self
-
-    def _warn_if_slow(self, seconds_per_draw: float, plan: Plan) -> bool:
-        seconds = seconds_per_draw * plan.draws * plan.chains
-        if slow := self.inference in ("mh", "nuts") and seconds > LONG_SECONDS:
-            estimate = f"Exact sampling may take {seconds / 60:,.0f} minutes or more on one core"
-            warnings.warn(f'{estimate}. inference="ep" is the fast approximation.', stacklevel=3)
-        return slow
 
     @property
     def loss_(self) -> str:
@@ -243,3 +237,11 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
+
+
+def _warn_if_slow(seconds_per_draw: float, plan: Plan) -> bool:
+    seconds = seconds_per_draw * plan.draws * plan.chains
+    if slow := seconds > LONG_SECONDS:
+        estimate = f"Exact sampling may take {seconds / 60:,.0f} minutes or more on one core"
+        warnings.warn(f'{estimate}. inference="ep" is the fast approximation.', stacklevel=3)
+    return slow

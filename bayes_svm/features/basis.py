@@ -33,6 +33,11 @@ class Basis:
     def size(self) -> int:
         return self.projection.shape[1]
 
+    @property
+    def is_span(self) -> bool:
+        """Whether it came from `without_landmarks`."""
+        return self.size > 1 and np.array_equal(self.projection, np.eye(self.size))
+
     def without_landmarks(self) -> tuple["Basis", Array]:
         """For the linear kernel: the basis φ·R and the rotation R, chosen so that φ·R depends on the span alone."""
         directions = (self.landmarks.T @ self.projection).T

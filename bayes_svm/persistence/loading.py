@@ -177,7 +177,7 @@ def _decision_functions(fields: Fields, resolve: Resolver) -> DecisionFunctions:
 
 def _with_named_draws(trace: Trace, gaussians: NamedGaussians) -> Trace:
     draws = [Draws(values[None], {}) for values in gaussians.draws(trace.size)]
-    whole = joint_trace(draws, trace.coords["feature"], trace)
+    whole = joint_trace(draws, trace.coords["feature"], False, trace)
     for name, group in trace.tree.children.items():
         if name != "posterior":
             whole.tree[name] = group.copy()

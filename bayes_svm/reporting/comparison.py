@@ -118,7 +118,7 @@ def _compare_classifier(posterior: ClassifierPosterior, X: Table | None, y: Colu
         chosen["MAP"] = by_class(rows.decision_mode()).argmax(axis=1)
         chosen["SVC"] = by_class(svm.values(rows.inputs)).argmax(axis=1)
         found = {"MAP": mode, "SVC": svm.weights()} if named else {}
-        shown = {method: theta | {"w": rows.posterior.named(theta["w"])} for method, theta in found.items()}
+        shown = {method: theta | {"w": rows.posterior.functions.kept(theta["w"])} for method, theta in found.items()}
         estimates = (shown or {"MAP": {"b": mode["b"]}}) | estimates
         if svm.is_sample:
             notes.append(f"SVC was fitted to a sample of {svm.n_rows} rows.")

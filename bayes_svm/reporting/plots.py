@@ -85,10 +85,10 @@ def forest(
         name, unit, mode = "beta", posterior.column_sds, estimator.map_["beta"]
         label = "Change in y for one sd of the column"
     else:
-        name, unit, mode = "w", np.ones_like(estimator.map_["w"]), posterior.named(estimator.map_["w"])
+        name, unit, mode = "w", np.ones_like(estimator.map_["w"]), posterior.functions.kept(estimator.map_["w"])
         if posterior.has_named_weights and posterior.functions.scaler.changes_most:
             unit, label = unit * posterior.functions.scaler.scale, "Weight for one sd of the column"
-        unit = posterior.named(unit)
+        unit = posterior.functions.kept(unit)
     names, draws = trace.coords["feature"], trace.flat(name)
     if draws.ndim == 3:
         names = [f"{label}: {feature}" for label in trace.coords["class"] for feature in names]

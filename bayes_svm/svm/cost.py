@@ -30,23 +30,21 @@ def screening_radius(fit: Approximation) -> float:
     return radius if _rows_within(radius, fit) < len(fit.margin) / 2 else np.inf
 
 
-def seconds_per_draw(steps: float, fit: Approximation, non_zeros: int | None) -> float:
-    """For one SVM. `non_zeros` is None in a dense design."""
+def dense_seconds(steps: float, fit: Approximation) -> float:
+    """For a draw of one SVM."""
     size = len(fit.mean)
-    if non_zeros is not None:
-        return _sparse_seconds(steps, non_zeros, size)
     return DENSE_SECONDS * size * (steps * _rows_within(KICK_RADIUS, fit) + _rows_within(np.sqrt(size), fit) + size)
 
 
-def guessed_seconds_per_draw(rows: int, size: int, non_zeros: int | None) -> float:
-    """The same, before anything is fitted. Of very many rows, most are far from the hinge."""
-    if non_zeros is not None:
-        return _sparse_seconds(TYPICAL_STEPS * 2, non_zeros, size)
-    return DENSE_SECONDS * size * TYPICAL_STEPS * min(rows, 50_000 + rows / 20)
-
-
-def _sparse_seconds(steps: float, non_zeros: int, size: int) -> float:
+def sparse_seconds(steps: float, non_zeros: int, size: int) -> float:
     return (steps + 1) * SPARSE_SECONDS * non_zeros + (steps + 10) * WEIGHT_SECONDS * size
+
+
+def guessed_seconds_per_draw(rows: int, size: int, non_zeros: int | None) -> float:
+    """Before anything is fitted. `non_zeros` is None in a dense design, where most of very many rows are not read."""
+    if non_zeros is not None:
+        return sparse_seconds(TYPICAL_STEPS * 2, non_zeros, size)
+    return DENSE_SECONDS * size * TYPICAL_STEPS * min(rows, 50_000 + rows / 20)
 
 
 def _rows_within(radius: float, fit: Approximation) -> int:

@@ -14,6 +14,7 @@ from bayes_svm.features.basis import Basis, distinct, expand, linear_basis, padd
 from bayes_svm.features.design import DenseDesign
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.scaling import Scaler
+from bayes_svm.svm.cost import dense_seconds
 from bayes_svm.svm.ep import Approximation, approximate, predicted_sites
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.mode import find_mode
@@ -36,7 +37,7 @@ class Expansion:
     rows: TrainingRows
     bases: Sequence[Basis | None]
     label_weights: Array | float = 1.0  # Below 1 where label noise makes a label doubtful.
-    shared: tuple[Array, Array] | None = field(default=None, repr=False)  # Cached if all bases are the same.
+    shared: tuple[DenseDesign, Array] | None = field(default=None, repr=False)  # Cached if all bases are the same.
 
     @classmethod
     def linear(cls, rows: TrainingRows) -> "Expansion":
@@ -45,20 +46,18 @@ class Expansion:
         if bases[0] or sparse.issparse(rows.Z):
             return cls(rows, bases)
         design, residual = expand(None, rows.Z)  # It holds the rows, so they need not be kept twice.
-        return cls(replace(rows, Z=design[:, :-1]), bases, shared=(design, residual))
+        return cls(replace(rows, Z=design[:, :-1]), bases, shared=(DenseDesign(design), residual))
 
     @property
     def size(self) -> int:
         return max(basis.size if basis else self.rows.Z.shape[1] for basis in self.bases)
 
     @property
-    def non_zeros(self) -> int | None:
-        """Of a sparse design."""
-        return None
-
-    @property
     def flops(self) -> float:
         return fit_flops(len(self.rows), self.size, len(self.bases))
+
+    def seconds_per_draw(self, steps: float, fit: Approximation) -> float:
+        return dense_seconds(steps, fit)
 
     def with_rows(self, rows: TrainingRows) -> "Expansion":
         """The same bases on more of the rows."""
@@ -71,11 +70,16 @@ class Expansion:
 
     def problem(self, k: int, hyperparameters: Hyperparameters) -> tuple[Problem, Array]:
         """SVM k's posterior, and the prior variance at each row that its basis leaves out."""
-        design, residual = self.shared or expand(self.bases[k], self.rows.Z)
-        if len(distinct(self.bases)) == 1:
-            self.shared = design, residual
-        problem = Problem.build(DenseDesign(design), *self._signs_and_weights(k), hyperparameters)
+        design, residual = self.shared or self._expanded(k)
+        problem = Problem.build(design, *self._signs_and_weights(k), hyperparameters)
         return problem, hyperparameters.temperature * residual
+
+    def _expanded(self, k: int) -> tuple[DenseDesign, Array]:
+        values, residual = expand(self.bases[k], self.rows.Z)
+        expanded = DenseDesign(values), residual
+        if len(distinct(self.bases)) == 1:
+            self.shared = expanded
+        return expanded
 
     def approximate(
         self, problem: Problem, start: Approximation | Sites | None, tolerance: float | None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ class SampledSVMs(NamedTuple):
     functions: DecisionFunctions
     draws: Sequence[Draws]
     scores: Sequence[Array]
-    features: list[str]  # The weights' names: the same for every SVM, or else each SVM's in turn.
+    features: list[str]  # The weights' names. Unless `functions` keeps every weight, each SVM's come in turn.
 
 
 @dataclass
@@ -67,12 +67,12 @@ class ApproximateSVMs:
             weights = rows.weights / rows.design_effect(density.residuals(locate(density)[1])[1], rows.weights)
         return link, SigmoidDensity.build(linked, rows.labels, weights, rows.verified, self.noise, True)
 
-    @property
+    @cached_property
     def seconds_per_draw(self) -> float:
         """The likely time on one core for an exact draw of every SVM and of the sigmoid."""
-        rows, non_zeros, loss = self.expansion.rows, self.expansion.non_zeros, self.hyperparameters.loss
+        rows, loss = self.expansion.rows, self.hyperparameters.loss
         costs = rows.loss_weights * self.hyperparameters.cost
-        of_svms = sum(cost.seconds_per_draw(cost.likely_steps(loss, costs, fit), fit, non_zeros) for fit in self.fits)
+        of_svms = sum(self.expansion.seconds_per_draw(cost.likely_steps(loss, costs, fit), fit) for fit in self.fits)
         return of_svms + cost.SCORE_SECONDS * len(rows) * rows.n_classes * (rows.n_classes > 2)
 
     def sample(self, inference: str, plan: Plan, scaler: Scaler, names: list[str] | None) -> SampledSVMs:

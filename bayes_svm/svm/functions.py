@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ type Expanded = list[tuple[Array, Array]]  # For each SVM, what `expand` gives.
 class DecisionFunctions:
     """f(z) = φ(z)·w + b on standardised rows z, plus a draw from the prior for what the basis φ leaves out."""
 
+    keeps_every_weight: ClassVar[bool] = True  # In the trace.
+
     scaler: Scaler
     bases: Sequence[Basis | None]
     temperature: float
@@ -33,6 +36,13 @@ class DecisionFunctions:
     @property
     def basis_size(self) -> int:
         return self.means.shape[1] - 1
+
+    def kept(self, weights: Array) -> Array:
+        """Those of the weights, given for every column, that the trace holds, flattened as they are there."""
+        return np.ravel(weights)
+
+    def notes(self) -> list[str]:
+        return []
 
     def expand(self, Z: Matrix) -> Expanded:
         expanded = [expand(basis, Z) for basis in distinct(self.bases)]
@@ -62,7 +72,8 @@ class DecisionFunctions:
         """`score_moments`, and for each SVM the matrix whose product with its `patterns` is f less its mean."""
         expanded = self.expand(Z)
         if self.in_columns:
-            return self.moments_of(expanded), [expand(None, Z)[0]] * len(expanded)
+            columns = expand(None, Z) if self.bases[0] else expanded[0]
+            return self.moments_of(expanded), [columns[0]] * len(expanded)
         return self.moments_of(expanded), [np.column_stack([x, np.sqrt(residual)]) for x, residual in expanded]
 
     def patterns(self, w: Array, b: Array) -> Iterator[Array]:
@@ -84,7 +95,7 @@ class DecisionFunctions:
 
     def without_linear_landmarks(self) -> "DecisionFunctions":
         """The same functions. A linear basis needs only the span of its landmarks, so it need not keep them."""
-        if not self.in_columns or self.bases[0] is None:
+        if not self.in_columns or self.bases[0] is None or self.bases[0].is_span:
             return self
         turned = [basis.without_landmarks() for basis in distinct(self.bases) if basis]
         bases, rotations = zip(*turned * (len(self.bases) // len(turned)), strict=True)

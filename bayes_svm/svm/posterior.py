@@ -29,7 +29,6 @@ from bayes_svm.svm.prediction import SVMPrediction
 from bayes_svm.svm.problem import Hyperparameters
 from bayes_svm.svm.sparse.expansion import SparseExpansion
 from bayes_svm.svm.sparse.fitting import sample_sparse_svms
-from bayes_svm.svm.sparse.functions import SparseFunctions
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -91,7 +90,7 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         calibration, sigmoid_trace = Calibration.sample(
             training.density, classes, approximate.noise, inference, plan, expansion.rows.class_weights
         )
-        trace = joint_trace(sampled.draws, sampled.features, sigmoid_trace)
+        trace = joint_trace(sampled.draws, sampled.features, sampled.functions.keeps_every_weight, sigmoid_trace)
         if inference == "ep":
             settled = all(fit.converged for fit in approximate.fits)
             trace = _as_independent(trace, verdict if settled else Verdict.failure('EP did not settle. Use "mh".'))
@@ -155,41 +154,28 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         theta = self.modes.reshape(*self.trace.posterior["b"].shape[2:], -1)
         return {"w": theta[..., :-1], "b": theta[..., -1][()]}
 
-    def named(self, weights: Array) -> Array:
-        """Those of the weights, given for every column, that the trace holds, flattened as they are there."""
-        if not isinstance(self.functions, SparseFunctions):
-            return np.ravel(weights)
-        return np.take_along_axis(np.atleast_2d(weights), self.functions.named, 1).ravel()
-
     def notes(self) -> list[str]:
-        if not isinstance(self.functions, SparseFunctions):
-            return super().notes()
-        count = f"{self.functions.named.shape[1]} clearest of {self.functions.basis_size:,} weights"
-        return [
-            *super().notes(),
-            f"Draws are kept for the {count}{' of each class' * (len(self.functions.means) > 1)}.",
-        ]
+        return super().notes() + self.functions.notes()
 
     def svm_model(self, k: int) -> "pm.Model":
         """The PyMC model of SVM k, over the weights as they are reported."""
         scaler = self.functions.scaler if self.functions.in_columns else None
-        expansion = self._expansion(self.training_for("to_pymc"))
-        names = None if isinstance(expansion, SparseExpansion) else self.trace.coords["feature"]
-        return expansion.to_pymc(k, self.hyperparameters, names, scaler)
+        names = self.trace.coords["feature"] if self.functions.keeps_every_weight else None
+        return self._expansion(self.training_for("to_pymc")).to_pymc(k, self.hyperparameters, names, scaler)
 
     def _expansion(self, training: SVMRows) -> Expansion:
-        kind = SparseExpansion if isinstance(self.functions, SparseFunctions) else Expansion
+        kind = Expansion if self.functions.keeps_every_weight else SparseExpansion
         return kind(training.rows, self.functions.bases, training.label_weights)
 
 
-def joint_trace(svms: Sequence[Draws], feature_names: list[str], sigmoid: Trace) -> Trace:
+def joint_trace(svms: Sequence[Draws], feature_names: list[str], same_features: bool, sigmoid: Trace) -> Trace:
     def joined(arrays: list[Array]) -> Array:
         return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=2)
 
     by_class, theta = ["class"] * (len(svms) > 1), joined([draws.values for draws in svms])
     stats = {name: joined([draws.stats[name] for draws in svms]) for name in svms[0].stats}
     w, w_dims = theta[..., :-1], [*by_class, "feature"]
-    if w.shape[-1] < len(feature_names):
+    if not same_features:
         w, w_dims = w.reshape(*w.shape[:2], -1), ["feature"]
     return Trace(
         {"w": w, "b": theta[..., -1]} | sigmoid.posterior,

@@ -34,8 +34,7 @@ class Screened:
         self.whitened, self.steps, self.walkers = whitened, steps, walkers
         self.recorded = len(whitened.mean)
         tiles = max(np.searchsorted(whitened.distances[:, 0], KICK_RADIUS), 1)
-        normals, *others = (part[:tiles].astype(np.float32) for part in whitened.terms[2:])
-        self.near = normals, *others
+        self.near = tuple(part[:tiles].astype(np.float32) for part in whitened.terms[2:])
 
     def normals(self, rng: np.random.Generator) -> Array:
         return rng.standard_normal((self.walkers, len(self.whitened.mean)))

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import Basis, whitening
+from bayes_svm.features.design import DenseDesign
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.svm.ep import Approximation, given_sites, matched_sites
@@ -29,7 +30,8 @@ class KernelExpansion(Expansion):
         self.basis, self.landmark_rows = Basis(kernel, landmarks[kept], projection), landmark_rows[kept]
         self.values, self.design = values.take(kept, axis=1), np.ones((len(rows), len(kept) + 1))
         thread_map(lambda block: np.matmul(self.values[block], projection, out=self.design[block, :-1]), blocks)
-        super().__init__(rows, [self.basis] * len(rows.positives), shared=(self.design, np.zeros(len(rows))))
+        shared = DenseDesign(self.design), np.zeros(len(rows))
+        super().__init__(rows, [self.basis] * len(rows.positives), shared=shared)
 
 
 @dataclass(frozen=True)

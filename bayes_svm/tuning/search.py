@@ -54,7 +54,7 @@ class Search:
         self.group_effect = np.sqrt(self.rows.greatest_group_effect)
         for stage in self.budget.stages if self.scales.sds.any() else ():
             if self.budget.factorised:  # EP is so quick there that left-out rows alone can choose C.
-                near = self._try(near.expansion if near else SparseExpansion.linear(self.rows), position, near)
+                near = self._try(self._on_all_rows(near), position, near)
             else:
                 position, near = self._climb(stage, position, near)
             if self.rows.groups is not None:
@@ -65,10 +65,7 @@ class Search:
             position, near = self._walk(position, near, SMOOTHING, SMOOTHING_STEPS, gain=0)
         if near and self.C is None:
             position, near = self._walk(position, near, C_MOVES, C_STEPS, CLEAR_GAIN)
-        if near and (self.budget.factorised or not self.budget.exact_linear):
-            expansion = near.expansion.with_rows(self.rows)
-        else:
-            expansion = (SparseExpansion if self.budget.factorised else Expansion).linear(self.rows)
+        expansion = self._on_all_rows(near)
         self.rows = expansion.rows
         if self.temperature:
             temperature, near = self.temperature, None  # The search's fits may be far from this temperature's.
@@ -93,6 +90,15 @@ class Search:
     def guessed_seconds_per_draw(self) -> float:
         sizes = [self.budget.columns] if self.budget.factorised else self.budget.basis_sizes
         return self.budget.svms * guessed_seconds_per_draw(len(self.rows), sizes[:2][-1], self.non_zeros)
+
+    def _on_all_rows(self, near: Trial | None) -> Expansion:
+        if self.budget.factorised:
+            return near.expansion if near else SparseExpansion.linear(self.rows)
+        return (
+            near.expansion.with_rows(self.rows)
+            if near and not self.budget.exact_linear
+            else Expansion.linear(self.rows)
+        )
 
     def _hyperparameters(self, position: Array) -> Hyperparameters:
         """At the temperature that makes each independent observation count about as it would in a likelihood."""

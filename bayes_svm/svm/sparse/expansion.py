@@ -13,6 +13,7 @@ from bayes_svm.arrays import Array, Matrix, with_short_indices
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.design import SparseDesign
 from bayes_svm.features.scaling import Scaler
+from bayes_svm.svm.cost import sparse_seconds
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.losses import Sites
@@ -40,12 +41,11 @@ class SparseExpansion(Expansion):
         return OwnWords.of(self.design.values[:, :-1], self.rows.groups)
 
     @property
-    def non_zeros(self) -> int:
-        return self.design.values.nnz
-
-    @property
     def flops(self) -> float:
-        return float(CELL_FLOPS * self.non_zeros * len(self.bases))
+        return float(CELL_FLOPS * self.design.values.nnz * len(self.bases))
+
+    def seconds_per_draw(self, steps: float, fit: Approximation) -> float:
+        return sparse_seconds(steps, self.design.values.nnz, self.design.width)
 
     def problem(self, k: int, hyperparameters: Hyperparameters) -> tuple[Problem, Array]:
         return Problem.build(self.design, *self._signs_and_weights(k), hyperparameters), np.zeros(len(self.rows))

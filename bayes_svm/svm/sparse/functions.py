@@ -32,26 +32,36 @@ class NamedGaussians:
 class SparseFunctions(DecisionFunctions):
     """`roots` come from a few whole draws, and under EP have no columns. f is a sum of many terms, so it is normal."""
 
+    keeps_every_weight = False
+
     variances: Array  # EP's, of each weight. Scores always use these, as their left-out counterparts did.
     named: Array  # (SVMs, any): the columns whose weights are in the trace.
     gaussians: NamedGaussians | None
+
+    def kept(self, weights: Array) -> Array:
+        return np.take_along_axis(np.atleast_2d(weights), self.named, 1).ravel()
+
+    def notes(self) -> list[str]:
+        count = f"{self.named.shape[1]} clearest of {self.basis_size:,} weights"
+        return [f"Draws are kept for the {count}{' of each class' * (len(self.means) > 1)}."]
 
     def score_moments(self, Z: Matrix) -> Array:
         Z, (means, variances) = sparse.csr_array(Z), self._by_column
         return np.array([Z @ means[:-1] + means[-1], Z.power(2) @ variances[:-1] + variances[-1]])
 
     def moments(self, Z: Matrix) -> Array:
+        (mean, _), variance = self.score_moments_and_variance(Z)
+        return np.array([mean, variance])
+
+    def score_moments_and_variance(self, Z: Matrix) -> tuple[Array, Array]:
         moments = self.score_moments(Z)
+        if not self.roots.size:
+            return moments, moments[1]
 
         def variances(block: slice) -> Array:
             return np.column_stack([squared_norms(self._loadings(Z[block], k)) for k in range(len(self.means))])
 
-        if self.roots.size:
-            moments[1] = np.concatenate(thread_map(variances, row_blocks(Z.shape[0], self.roots.shape[2])))
-        return moments
-
-    def score_moments_and_variance(self, Z: Matrix) -> tuple[Array, Array]:
-        return self.score_moments(Z), self.moments(Z)[1]
+        return moments, np.concatenate(thread_map(variances, row_blocks(Z.shape[0], self.roots.shape[2])))
 
     def loadings(self, Z: Matrix) -> tuple[Array, list[Array]]:
         moments, svms = self.score_moments(Z), range(len(self.means))
