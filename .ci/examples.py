@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bayes_svm.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
+PLOTTING = re.compile(r"\b(plots\.|plt\.|az\.plot_)\w+\(")
 matplotlib.use("Agg")
 warnings.simplefilter("error", ConvergenceWarning)
 
@@ -25,6 +26,12 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         notebook = NotebookClient(nbformat.read(path, 4), record_timing=False).execute()
         if "Not converged" in nbformat.writes(notebook):
             sys.exit(f"{path.name} holds a run that did not converge.")
+        if "Warning: " in nbformat.writes(notebook):
+            sys.exit(f"{path.name} shows a warning.")
+        for number, cell in enumerate(notebook.cells, 1):
+            shown = any("image/png" in output.get("data", ()) for output in cell.get("outputs", ()))
+            if cell.cell_type == "code" and PLOTTING.search(cell.source) and not shown:
+                sys.exit(f"Cell {number} of {path.name} plots, but shows no figure.")
         if "--store" in sys.argv:
             nbformat.write(notebook, path)
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bayes_svm.reporting import plots
     from bayes_svm.reporting.comparison import compare
     from bayes_svm.reporting.html import report
+    from bayes_svm.reporting.subjects import effects, predict_interval
     from bayes_svm.sampling import sample
 
 __version__ = "0.3.0"
@@ -32,18 +33,21 @@ _HOMES = {
     "StrayCellWarning": "features.strays",
     "compare": "reporting.comparison",
     "datasets": "datasets",
+    "effects": "reporting.subjects",
     "load": "persistence.loading",
     "models": "models",
     "phi1": "features.maps",
     "phi2": "features.maps",
     "plots": "reporting.plots",
+    "predict_interval": "reporting.subjects",
     "report": "reporting.html",
     "sample": "sampling",
     "summary": "mcmc.summaries",
 }
 __all__ = [
     "BayesianCalibratedClassifier", "BayesianPlatt", "BayesianRegression", "BayesianSVC", "Flip", "Relabel",
-    "StrayCellWarning", "compare", "datasets", "load", "models", "phi1", "phi2", "plots", "report", "sample", "summary",
+    "StrayCellWarning", "compare", "datasets", "effects", "load", "models", "phi1", "phi2", "plots",
+    "predict_interval", "report", "sample", "summary",
 ]  # fmt: skip
 
 

@@ -1,31 +1,25 @@
 """`sample`: one entry point, and one shape of result, for every sampler."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 
-from bayes_svm.arrays import Seed
+from bayes_svm.arrays import Array, Seed
 from bayes_svm.data.checks import check_choice
-from bayes_svm.data.training import TrainingRows
-from bayes_svm.features.basis import linear_basis
-from bayes_svm.features.columns import Columns
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.mcmc.graph import PROPOSALS, sample_graph
 from bayes_svm.mcmc.nuts import sample_nuts
 from bayes_svm.mcmc.proposals import UserProposal
 from bayes_svm.mcmc.trace import Trace
-from bayes_svm.models.hinge_svm import Recipe, unmodified_recipe
+from bayes_svm.models.graphs import at_each_draw
+from bayes_svm.models.hinge_svm import SVMModel
+from bayes_svm.models.pseudo_likelihood import PseudoLikelihoodRV
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
-from bayes_svm.svm.expansion import Expansion
-from bayes_svm.svm.fitting import ADVICE
-from bayes_svm.svm.losses import LOSSES
-from bayes_svm.svm.problem import Hyperparameters, Prior
-from bayes_svm.svm.sampler import sample_svm
-from bayes_svm.svm.sparse.expansion import SparseExpansion
-from bayes_svm.svm.sparse.fitting import readout_of
-from bayes_svm.svm.sparse.sampler import sample_sparse
+from bayes_svm.svm.built import sample_built
 
 
 def sample(
@@ -58,15 +52,15 @@ def sample(
     if proposal is not None and method != "mh":
         raise ValueError('proposal applies only to method="mh".')
     if proposal is not None and not callable(proposal):
-        check_choice(tuple(PROPOSALS), proposal=proposal)
+        check_choice(PROPOSALS, proposal=proposal)
     if model.discrete_value_vars or not model.free_RVs:
         raise ValueError(f"model must have free variables, all continuous. Discrete: {model.discrete_value_vars}.")
     plan = Plan.checked(draws, chains, tune, random_state)
     with running(n_jobs, progress):
         if method == "nuts":
             trace = sample_nuts(model, plan, nuts_sampler, target_accept)
-        elif proposal is None and (recipe := unmodified_recipe(model)):
-            trace = _sample_svm(model, recipe, plan)
+        elif proposal is None and isinstance(model, SVMModel) and model.recipe:
+            trace = sample_built(model, model.recipe, plan)
         else:
             trace = sample_graph(model, plan, proposal)
 
@@ -75,47 +69,31 @@ def sample(
     idata = trace.tree
     for group, data in (("observed_data", find_observations(model)), ("constant_data", find_constants(model))):
         if data:
-            one_draw = trace.dataset({name: np.asarray(values)[None, None] for name, values in data.items()})
-            idata[group] = xr.DataTree(one_draw.isel(chain=0, draw=0, drop=True))
+            idata[group] = xr.DataTree(trace.data(data))
     if log_likelihood:
         idata["log_likelihood"] = xr.DataTree(_log_likelihood(model, trace))
     trace.verdict.warn_if_failed(stacklevel=2)
     return idata
 
 
-def _sample_svm(model: pm.Model, recipe: Recipe, plan: Plan) -> Trace:
-    features = model["X"].get_value(borrow=True) if recipe.words is None else recipe.words
-    signs, weights = (model[name].get_value(borrow=True) for name in ("y", "weight"))
-    require_memory(2 * plan.draws * plan.chains * features.shape[1], "The draws", "Lower draws or chains.")
-    if not np.isin(signs, (-1, 1)).all():
-        raise ValueError("The model's data y must hold only −1 and 1.")
-    counted = weights > 0
-    Z = recipe.scaler.transform(features[counted])
-    rows = TrainingRows.binary(Z, signs[counted] > 0, weights[counted])
-    hyperparameters = Hyperparameters(recipe.C, recipe.temperature, Prior(recipe.intercept_scale), LOSSES[recipe.loss])
-    expansion = Expansion(rows, [linear_basis(Z)]) if recipe.words is None else SparseExpansion.linear(rows)
-    problem = expansion.problem(0, hyperparameters)[0]
-    fit = expansion.approximate(problem, None, None)
-    if recipe.words is None:
-        draws = sample_svm(
-            problem, fit, plan, Columns(recipe.scaler, expansion.bases[0], recipe.temperature).from_sampled
-        )
-    else:
-        draws = sample_sparse(problem, fit, plan, readout_of(np.arange(Z.shape[1]), recipe.scaler), 0).read
-    posterior = {model["w"].name: draws.values[..., :-1], model["b"].name: draws.values[..., -1]}
-    return Trace(posterior, draws.stats, "mh", draws.verdict(ADVICE), draws.thinning)
-
-
 def _log_likelihood(model: pm.Model, trace: Trace) -> xr.Dataset:
-    terms = {p.name: p.tag.log_likelihood for p in model.potentials if hasattr(p.tag, "log_likelihood")}
-    pointwise = xr.Dataset()
-    if model.observed_RVs:
-        pointwise = pm.compute_log_likelihood(trace.tree, model=model, extend_inferencedata=False, progressbar=False)
-    if terms:
-        function = pm.compile(model.free_RVs, list(terms.values()), on_unused_input="ignore")
-        shape = trace.sample_stats["lp"].shape
-        points = zip(*(trace.flat(variable.name) for variable in model.free_RVs), strict=True)
-        columns = zip(*(function(*point) for point in points), strict=True)
-        arrays = {name: np.reshape(column, (*shape, -1)) for name, column in zip(terms, columns, strict=True)}
-        pointwise = pointwise.merge(trace.dataset(arrays))
-    return pointwise
+    """A pseudo-likelihood has no pointwise likelihood until it is normalised over the labels."""
+    terms = {}
+    for variable in model.observed_RVs:
+        node, observed = variable.owner, model.rvs_to_values[variable]
+        pseudo = isinstance(node.op, PseudoLikelihoodRV)
+        terms[variable.name] = (
+            node.op.normalised(node, observed) if pseudo else pm.logp(variable, observed, warn_rvs=False)
+        )
+    if not terms:
+        return xr.Dataset()
+    rows = sum(np.size(values) for values in find_observations(model).values())
+    require_memory(rows * trace.size, "The log likelihood", "Lower draws, or leave log_likelihood out.")
+    draws = {variable: trace.posterior[variable.name] for variable in model.free_RVs}
+    draws |= {x: np.broadcast_to(values, (*trace.shape, *values.shape)) for x, values in _observations(model).items()}
+    return trace.dataset(dict(zip(terms, at_each_draw(list(terms.values()), draws), strict=True)))
+
+
+def _observations(model: pm.Model) -> dict[Any, Array]:
+    """One observed variable may be a parameter of another."""
+    return {x: model.rvs_to_values[x].eval(mode="FAST_COMPILE") for x in model.observed_RVs}

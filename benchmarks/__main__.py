@@ -16,8 +16,9 @@ SECTIONS = {
     "quality": ["quality", "quality_uncut", "quality_elsewhere", "real_tables"],
     "text": ["text", "other_vectorizers", "large_text", "sparse_sampler", "sparse_ep_error"],
     "shapes": ["wide", "cliffs", "many_classes", "class_scaling"],
+    "regression": ["regression_prior"],
     "groups": ["grouped"],
-    "coverage": ["coverage", "rate_coverage"],
+    "coverage": ["coverage", "rate_coverage", "effect_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],
     "correctness": ["convergence", "stan_references", "ep_error"],
 }

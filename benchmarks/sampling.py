@@ -14,6 +14,7 @@ from benchmarks.common import geometric_mean, linear_rows, table, timed
 from benchmarks.nuts_peers import CHAINS, DRAWS
 
 RUN = {"draws": DRAWS, "chains": CHAINS, "random_state": 0, "progress": False}
+ADAPTATIONS = "diag", "low_rank"
 DEFAULT_FIT_ROWS = 1000  # With more, NUTS takes many minutes on a large basis.
 
 
@@ -106,10 +107,17 @@ def default_posteriors(options, loss="squared_hinge"):
 def other_models(options):
     rng = np.random.default_rng(options.seed)
 
-    def regression(rows, columns):
+    def regression(rows, columns, likelihood="normal"):
         X = rng.standard_normal((rows, columns))
-        y = X.sum(axis=1) + rng.standard_normal(rows)
-        return f"Regression, {rows:,} × {columns}", BayesianRegression(**RUN), X, y, models.regression(X, y)
+        y = X.sum(axis=1) + rng.standard_t(4 if likelihood == "student_t" else 1000, rows)
+        name = f"Regression, {rows:,} × {columns}" + ", Student-t" * (likelihood == "student_t")
+        return (
+            name,
+            BayesianRegression(likelihood=likelihood, **RUN),
+            X,
+            y,
+            models.regression(X, y, likelihood=likelihood),
+        )
 
     def platt(rows, noise):
         scores = rng.normal(0, 3, rows)
@@ -118,13 +126,16 @@ def other_models(options):
         return name, BayesianPlatt(noise, **RUN), scores, y, models.platt(scores, y, noise=noise)
 
     def row(name, estimator, X, y, model):
-        names = ["intercept", "beta", "sigma", "A", "B", "noise_rate"]
-        ours, peer = _ours(estimator, X, y, names), _rate(nuts_peers.nutpie_compiled, model, names)
+        names = ["intercept", "beta", "sigma", "nu", "A", "B", "noise_rate"]
+        estimator.fit(X[:50], y[:50])
+        ours = _ours(estimator, X, y, names)
+        peer = max(_rate(partial(nuts_peers.nutpie_compiled, adaptation=kind), model, names) for kind in ADAPTATIONS)
         return {"Problem": name, "Ours": ours, "nutpie": peer, "× nutpie": ours / peer}
 
-    problems = [(regression, 50, 1), (regression, 2000, 10), (platt, 1000, None), (platt, 1000, Relabel())]
+    problems = [(regression, 50, 1), (regression, 2000, 10), (regression, 200, 50)]
+    problems += [(*problem, "student_t") for problem in problems] + [(platt, 1000, None), (platt, 1000, Relabel())]
     if not options.quick:
-        problems += [(regression, 1_000_000, 1), (platt, 100_000, None)]
+        problems += [(regression, 100_000, 1), (platt, 100_000, None)]
     return table(row(*make(*arguments)) for make, *arguments in problems)[1]
 
 
@@ -144,6 +155,26 @@ def _grouped_model(rng):
     return model
 
 
+def _horseshoe(name, dims):
+    scale = 0.1 * pm.HalfCauchy("overall", 1) * pm.HalfCauchy("local", 1, dims=dims)
+    return pm.Deterministic(name, scale * pm.Normal("unit", dims=dims), dims=dims)
+
+
+def _horseshoe_svm(options, name, loss):
+    X, y = options.uci(name)
+    return models.svm(scale(X), y, loss=loss, C=0.5, priors={"w": _horseshoe})
+
+
+def _hierarchical_svm(rng, normalized):
+    X, group = rng.standard_normal((1000, 10)), rng.integers(25, size=1000)
+    y = rng.random(1000) < expit(X @ rng.normal(0, 0.6, 10) + rng.normal(0, 0.8, 25)[group])
+
+    def with_groups(f):
+        return f + (pm.HalfNormal("spread") * pm.Normal("unit", shape=25))[group]
+
+    return models.svm(X, y, C=0.5, normalized=normalized, extend=with_groups)
+
+
 def user_models(options):
     """Whole calls, both sides' compilation included (with warm caches)."""
 
@@ -152,10 +183,10 @@ def user_models(options):
         sample(model, **RUN | {"draws": 500})
         idata, seconds = timed(sample, model, **RUN)
         ours = least_ess(idata.posterior, names) / seconds
-        set_ups = [partial(nuts_peers.nutpie_whole_call, adaptation=kind) for kind in ("diag", "low_rank")]
+        set_ups = [partial(nuts_peers.nutpie_whole_call, adaptation=kind) for kind in ADAPTATIONS]
         peers = {
             "nutpie": max(_rate(set_up, model, names) for set_up in set_ups),
-            "pm.Metropolis": _rate(nuts_peers.pymc_metropolis, model, names),
+            "pm.Metropolis": np.nan if "w" in model.named_vars else _rate(nuts_peers.pymc_metropolis, model, names),
         }
         return {"Model": name, "Ours": ours, **peers} | {f"× {peer}": ours / rate for peer, rate in peers.items()}
 
@@ -164,5 +195,9 @@ def user_models(options):
         "line, 3 parameters": models.regression(*datasets.make_line(random_state=rng), priors={"beta": wide}),
         "logistic, 9 parameters": _logistic_model(rng),
         "hierarchical, 15 parameters": _grouped_model(rng),
+        "horseshoe SVM, wdbc": _horseshoe_svm(options, "wdbc", "hinge"),
+        "horseshoe SVM, heart, squared hinge": _horseshoe_svm(options, "heart", "squared_hinge"),
+        "hierarchical SVM, 25 groups": _hierarchical_svm(rng, normalized=False),
+        "the same, normalised": _hierarchical_svm(rng, normalized=True),
     }
     return table(row(*problem) for problem in problems.items())[1]

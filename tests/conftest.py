@@ -7,6 +7,8 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
+# What the tests evaluate for themselves is small, so is not worth compiling. The samplers compile regardless.
+os.environ["PYTENSOR_FLAGS"] = "mode=FAST_COMPILE," + os.environ.get("PYTENSOR_FLAGS", "")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=8, database=None)
 settings.load_profile("seeded")
 

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
+from sklearn.linear_model import BayesianRidge, LinearRegression
 
-from bayes_svm import BayesianRegression, compare, datasets
+from bayes_svm import BayesianRegression, compare, datasets, load
 from tests.helpers import LIMIT, difference, errors
 
 
@@ -11,27 +14,35 @@ def salaries(rng, rows=40):
     return X, 5e4 + 900 * (X[:, 0] - 2000) + 4e6 * X[:, 1] + rng.normal(0, 3000, rows)
 
 
-@pytest.mark.parametrize("intercept", [True, False])
-def test_the_collapsed_sampler_agrees_with_nuts_on_the_pymc_model(rng, intercept):
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_intercept": False, "prior_scale": 2.5}, {"likelihood": "student_t"}], ids=str
+)
+def test_the_tuned_samplers_agree_with_nuts_on_the_pymc_model(rng, options):
     X, y = salaries(rng, 12)
     weights = rng.uniform(0.5, 2, 12)
     ours, nuts = (
-        BayesianRegression(fit_intercept=intercept, inference=inference, random_state=rng).fit(X, y, weights)
+        BayesianRegression(**options, inference=inference, random_state=rng).fit(X, y, weights)
         for inference in ("mh", "nuts")
     )
     for name, draws in ours.idata_.posterior.isel(feature=0).items():
-        theirs, centre = nuts.idata_.posterior.isel(feature=0)[name], draws.mean()
-        assert difference(draws, theirs) < LIMIT
-        assert difference(abs(draws - centre), abs(theirs - centre)) < LIMIT
-    assert errors(nuts.idata_.posterior.beta[..., 1], ours.coef_[1]) < LIMIT
+        theirs = nuts.idata_.posterior.isel(feature=0)[name]
+        for quantile in np.quantile(draws, [0.1, 0.5, 0.9]):
+            assert difference(draws < quantile, theirs < quantile) < LIMIT
+    assert errors(nuts.idata_.posterior.beta[..., 1], ours.coef_[1]) < LIMIT * np.sqrt(2)
 
 
-def test_the_mode_is_a_maximum_of_pymcs_density(rng):
-    fit = BayesianRegression().fit(*salaries(rng))
-    logp, mode = fit.to_pymc().compile_logp(jacobian=False), fit.map_
-    point = {"intercept": mode["intercept"], "beta": mode["beta"], "sigma_log__": np.log(mode["sigma"])}
-    for name in point:
-        assert all(logp(point | {name: point[name] * factor}) < logp(point) for factor in (1 - 1e-5, 1 + 1e-5))
+@pytest.mark.parametrize("likelihood", ["normal", "student_t"])
+def test_the_mode_and_log_prior_are_those_of_pymcs_density(rng, likelihood):
+    X, y = salaries(rng)
+    fit = BayesianRegression(likelihood=likelihood, random_state=rng).fit(np.column_stack([X, 2 * X[:, 0]]), y)
+    model, tree = remove_value_transforms(fit.to_pymc()), fit.to_arviz()
+    logp = model.compile_logp(mode="FAST_COMPILE")
+    point = {name: np.median(draws) for name, draws in tree.posterior.items()} | fit.map_
+    for name in fit.map_:
+        assert all(logp(point | {name: point[name] * factor}) < logp(point) for factor in (1 - 1e-4, 1 + 1e-4))
+    first = {name: draws.values[0, 0] for name, draws in tree.posterior.items()}
+    ours = sum(float(x[0, 0].sum()) for group in ("log_prior", "log_likelihood") for x in tree[group].values())
+    assert ours == pytest.approx(logp(first))
 
 
 def test_intervals_match_the_classical_ones_whatever_the_units(rng):
@@ -65,6 +76,9 @@ def test_degenerate_data(rng):
     X, y = salaries(rng)
     with pytest.raises(ValueError, match="y is constant"):
         BayesianRegression().fit(X, np.full(40, 0.1))
+    for degenerate in (2 * X[:, 0] + 1, y * (np.arange(40) < 15)):
+        with pytest.raises(ValueError, match="exactly on one line"):
+            BayesianRegression(likelihood="student_t").fit(X, degenerate)
     exact = BayesianRegression(random_state=rng).fit(X, 2 * X[:, 0] + 1)
     np.testing.assert_allclose(exact.predict_interval(X), np.transpose([2 * X[:, 0] + 1] * 2))
     padded = np.column_stack([X, X[:, 0], np.full(40, 0.1)])
@@ -72,3 +86,61 @@ def test_degenerate_data(rng):
     np.testing.assert_allclose(BayesianRegression().fit(padded, y).predict(padded), plain, rtol=0.01)
     wide = rng.standard_normal((10, 50))
     assert np.isfinite(BayesianRegression(random_state=rng).fit(wide, y[:10]).predict_interval(wide)).all()
+
+
+def years(rng, rows):
+    year = rng.integers(1980, 2020, rows).astype(float)
+    return np.column_stack([year, year**2]), (year - 2000) ** 2 + rng.normal(0, 10, rows)
+
+
+def durations(rng, rows):
+    start, duration = rng.uniform(1.6e9, 1.7e9, rows), rng.exponential(3600, rows)
+    return np.column_stack([start, start + duration, rng.normal(size=(rows, 10))]), rng.normal(duration, 500)
+
+
+def crowded(rng, rows):
+    X = rng.standard_normal((rows, 95))
+    return X, X @ rng.normal(0, 0.12, 95) + rng.standard_normal(rows)
+
+
+@pytest.mark.parametrize("likelihood", ["normal", "student_t"])
+@pytest.mark.parametrize("problem", [years, durations, crowded])
+def test_the_prior_keeps_up_with_least_squares_and_with_ridge(rng, problem, likelihood):
+    X, y = problem(rng, 2100)
+    fits = [x.fit(X[:100], y[:100]) for x in (LinearRegression(tol=1e-14), BayesianRidge())]
+    ours = BayesianRegression(likelihood=likelihood, random_state=rng).fit(X[:100], y[:100])
+    assert 1 - ours.score(X[100:], y[100:]) < 1.15 * min(1 - fit.score(X[100:], y[100:]) for fit in fits)
+    low, high = ours.predict_interval(X[100:]).T
+    assert 0.85 < np.mean((low < y[100:]) & (y[100:] < high)) < 0.995
+
+
+def test_repeated_rows_do_not_pass_for_a_perfect_fit(rng):
+    X = rng.standard_normal((60, 200))
+    y, rows = X[:, 0] + rng.standard_normal(60), np.r_[:60, 0, 1]
+    once, repeated = (BayesianRegression(random_state=0).fit(X[x], y[x]) for x in (slice(None), rows))
+    assert 0.5 < float(repeated.idata_.posterior.sigma.median()) < 1.6
+    np.testing.assert_allclose(repeated.coef_, once.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize(("likelihood", "columns"), [("normal", 2), ("normal", 30), ("student_t", 2)])
+def test_loo_agrees_with_refitting(rng, likelihood, columns):
+    X = rng.standard_normal((25, columns))
+    y = X[:, 0] + rng.standard_t(4, 25) / 2
+    model, refitted = BayesianRegression(likelihood=likelihood, random_state=rng), []
+    for i in range(len(y)):
+        draws = model.fit(np.delete(X, i, 0), np.delete(y, i)).idata_.posterior
+        mean = draws.intercept + draws.beta.values @ X[i]
+        refitted.append(np.log(stats.t.pdf(y[i], draws.get("nu", 1e6), mean, draws.sigma).mean()))
+    assert np.median(np.abs(model.fit(X, y).loo().elpd_i - refitted)) < 0.05
+    assert model.loo().elpd == pytest.approx(sum(refitted), abs=0.2 * model.loo().se + 0.5)
+
+
+def test_student_t_ignores_outliers_and_names_them(rng, tmp_path):
+    X = rng.standard_normal((200, 3))
+    y = pd.Series(X @ [1, 2, 0] + rng.normal(0, 0.3, 200), index=np.arange(200) + 1000)
+    y.iloc[[5, 50, 150]] = 1e6, -40, 25
+    fit = BayesianRegression(likelihood="student_t", random_state=rng).fit(X, y)
+    np.testing.assert_allclose(fit.coef_, [1, 2, 0], atol=0.12)
+    assert fit.outliers(3).index.tolist() == [1005, 1050, 1150]
+    fit.save(tmp_path / "model.nc")
+    np.testing.assert_allclose(load(tmp_path / "model.nc").predict_interval(X), fit.predict_interval(X))

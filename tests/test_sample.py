@@ -7,13 +7,15 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from bayes_svm import Relabel, datasets, models, sample, summary
-from bayes_svm.mcmc import nuts
-from bayes_svm.mcmc.convergence import find_shortfall
+from bayes_svm.mcmc import chains, nuts
+from bayes_svm.mcmc.chains import Block
+from bayes_svm.mcmc.convergence import Shortfall, find_shortfall
 from bayes_svm.mcmc.summaries import clearest, hdi
 from tests.helpers import LIMIT, errors, logistic_rows
 
@@ -172,3 +174,80 @@ def test_a_sticky_tail_is_not_called_converged(rng):
         for start in rng.choice(np.arange(0, 1000, 25), 2, replace=False):
             chain[start : start + 25] = rng.uniform(0, 0.05)
     assert find_shortfall(values).ess < 400
+
+
+def test_a_longer_run_is_judged_once_on_fresh_draws(rng, monkeypatch):
+    checked = []
+
+    class Counting:
+        block, made = 10**6, 0
+
+        def warm_up(self):
+            self.rng = rng
+
+        def advance(self, draws):
+            self.made += draws
+            return Block(np.arange(self.made - draws, self.made, dtype=float)[:, None], {})
+
+    def check(values, diverging):
+        checked.append(values[0, :, 0])
+        return Shortfall(1.02, 390) if len(checked) <= 2 else None  # A third try would pass.
+
+    monkeypatch.setattr(chains, "find_shortfall", check)
+    assert chains.run_chains([Counting() for _ in range(4)], 1000).shortfall
+    assert len(checked) == 2
+    assert checked[1].min() > checked[0].max()
+
+
+def test_the_neck_of_eight_schools_is_explored(rng):
+    y, sd = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
+    with pm.Model() as model:
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
+        pm.Normal("y", theta, sd, observed=y)
+    taus = np.arange(0.005, 60, 0.01)
+    mass = [stats.multivariate_normal.pdf(y, 0 * y, np.diag(sd**2 + tau**2) + 25) / (25 + tau**2) for tau in taus]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        below = sample(model, draws=2000, random_state=rng).posterior.tau < 0.5
+    assert errors(below, np.sum(mass[:50]) / np.sum(mass)) < LIMIT
+    assert below.mean() > 0.04
+
+
+@pytest.mark.parametrize("drop", [1000, np.inf], ids=["cliff", "wall"])
+def test_a_cliff_diverges_and_a_wall_only_rejects(rng, drop):
+    with pm.Model() as model, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        pm.Potential(
+            "edge", pm.math.switch(pm.Normal("x", initval=1) > 0, 0, -pm.Data("drop", np.full(9, drop))).mean()
+        )
+        idata = sample(model, tune=0 if drop < np.inf else None, random_state=rng)
+    diverged = int(idata.sample_stats.diverging.sum())
+    assert (
+        bool(diverged) == (f"{diverged} of 4000 steps diverged" in idata.posterior.attrs["verdict"]) == (drop < np.inf)
+    )
+    if not diverged:
+        assert errors(idata.posterior.x, np.sqrt(2 / np.pi)) < LIMIT
+
+
+def test_single_precision_models_sample(rng):
+    X, y = logistic_rows(rng, 60)
+    with pytensor.config.change_flags(floatX="float32"), pm.Model() as model:
+        pm.Normal("y", pm.math.dot(pm.Data("X", X), pm.Normal("c", shape=3)), observed=y)
+        posterior = sample(model, random_state=rng).posterior
+    assert errors(posterior.c[..., 0], np.linalg.solve(X.T @ X + np.eye(3), X.T @ y)[0]) < LIMIT
+
+
+def test_constant_entries_do_not_fail_nuts(rng):
+    """As on the diagonal of LKJCorr, which is 1 to rounding."""
+    values = np.stack([rng.standard_normal((4, 1000)), np.ones((4, 1000)), 1 + 2e-16 * np.eye(4, 1000)], axis=-1)
+    stats = dict.fromkeys(["lp", "diverging"], np.zeros((4, 1000)))
+    assert nuts._checked({"x": values}, stats, ["x"]).shortfall is None
+    assert nuts._checked({"x": values[..., 1:]}, stats, ["x"]).shortfall
+
+
+def test_ctrl_c_after_one_chain_has_ended_stops_nuts(monkeypatch):
+    values = np.zeros((4, 1000))
+    values[1:, 400:] = np.nan
+    cut_short = az.from_dict({"posterior": {"x": values}, "sample_stats": dict.fromkeys(nuts.KEPT, values)})
+    monkeypatch.setattr(pm, "sample", lambda *_, **__: cut_short)
+    with pm.Model() as model, pytest.raises(KeyboardInterrupt):
+        pm.Normal("x")
+        sample(model, "nuts")

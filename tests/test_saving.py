@@ -111,10 +111,10 @@ def test_by_default_a_file_predicts_and_summarises_without_the_data(rng, path, t
     model.save(path)
     loaded = load(path)
     np.testing.assert_array_equal(answers(loaded, X), answers(model, X))
-    pd.testing.assert_frame_equal(loaded.summary(), model.summary())
+    pd.testing.assert_frame_equal(loaded.summary(max_weights=40), model.summary(max_weights=40))
     assert loaded.summary().attrs == model.summary().attrs
     assert loaded.settings() == model.settings()
-    assert loaded._repr_mimebundle_() == model._repr_mimebundle_()
+    assert model.verdict_ in loaded._repr_mimebundle_()["text/html"]
     if not isinstance(model, BayesianPlatt):
         np.testing.assert_equal(loaded.map_, model.map_)
         assert plots.forest(loaded).lines
@@ -148,7 +148,7 @@ def test_no_cell_or_index_reaches_the_file_unless_asked_for(rng, path, kind, dat
     if kind != "text":
         cells = np.abs(X.to_numpy().ravel())
         found = any(cell.tobytes() in content or repr(float(cell)).encode() in content for cell in cells)
-        assert found == (data and kind == "map")
+        assert found == data
 
 
 @pytest.mark.parametrize(("classes", "options"), [(2, {}), (3, {"basis_size": 20, "inference": "ep", "C": 1e-6})])

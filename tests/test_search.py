@@ -39,7 +39,7 @@ def test_the_evidence_and_its_gradient(rng, form):
     Z, positive = rng.standard_normal((50, 3)), rng.random(50) < 0.5
     kernels = {"learned": LearnedKernel.for_rows(Z), "by column": Kernel("rbf", np.full(3, 0.3))}
     kernel = kernels.get(form, Kernel("poly" if form == "poly" else "rbf", 0.3))
-    rows = TrainingRows.binary(sparse.csr_array(Z) if form == "sparse" else Z, positive, np.ones(50))
+    rows = TrainingRows.unmerged(sparse.csr_array(Z) if form == "sparse" else Z, positive, np.ones(50))
     scales, (tau, nu) = Scales.about(kernel, rows.Z, np.array([0, 1, 1]), True, True), rng.uniform(0.2, 2, (2, 50))
 
     def ours(position):
@@ -62,7 +62,7 @@ def test_the_evidence_and_its_gradient(rng, form):
 
 def test_a_left_out_landmark_leaves_the_basis_too(rng):
     X, y = logistic_rows(rng, 60)
-    rows, kernel = TrainingRows.binary(X, y, np.ones(60)), Kernel("rbf", 0.5)
+    rows, kernel = TrainingRows.unmerged(X, y, np.ones(60)), Kernel("rbf", 0.5)
     hyperparameters, basis = Hyperparameters(1.0, 2.0, Prior(3.0), SquaredHinge()), Basis.on(kernel, X[:12])
     problem, residual = Expansion(rows, [basis]).problem(0, hyperparameters)
     fit = approximate(problem)

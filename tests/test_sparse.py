@@ -28,7 +28,7 @@ each_loss = pytest.mark.parametrize("loss", LOSSES)
 def problems(X, y, loss, C=2.0, temperature=3.0, intercept_scale=5.0):
     """The same posterior on the sparse matrix and on its dense copy."""
     hyperparameters = Hyperparameters(C, temperature, Prior(intercept_scale), LOSSES[loss])
-    thin = SparseExpansion.linear(TrainingRows.binary(X, y, np.ones(len(y)))).problem(0, hyperparameters)[0]
+    thin = SparseExpansion.linear(TrainingRows.unmerged(X, y, np.ones(len(y)))).problem(0, hyperparameters)[0]
     return thin, replace(thin, design=DenseDesign(thin.design.values.toarray()))
 
 
@@ -107,7 +107,10 @@ def test_the_sparse_density_equals_pymcs(rng, loss):
 @each_loss
 def test_the_sparse_mode_is_the_dense_one(rng, loss):
     X, y = word_rows(rng, 150, 400)
-    rows, setting = TrainingRows.binary(X, y, rng.uniform(0.5, 2, 150)), Hyperparameters(2, 3, Prior(20), LOSSES[loss])
+    rows, setting = (
+        TrainingRows.unmerged(X, y, rng.uniform(0.5, 2, 150)),
+        Hyperparameters(2, 3, Prior(20), LOSSES[loss]),
+    )
     np.testing.assert_allclose(
         SparseExpansion.linear(rows).mode(0, setting), Expansion(rows, [None]).mode(0, setting), atol=2e-3
     )

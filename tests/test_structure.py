@@ -26,6 +26,7 @@ LAYERS = [
     "features",
     "models",
     "mcmc",
+    "explaining",
     "posterior",
     "calibration",
     "svm",

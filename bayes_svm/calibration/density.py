@@ -42,7 +42,7 @@ class SigmoidDensity:
         table[-scores.shape[1] :] = self.sigmoid.standardise(scores).T
         return replace(self, scores=table)
 
-    def subset(self, rows: slice) -> "SigmoidDensity":
+    def subset(self, rows: slice | Array) -> "SigmoidDensity":
         parts = {name: getattr(self, name)[..., rows] for name in ("scores", "labels", "weights", "verified")}
         return replace(self, **parts)
 
@@ -101,6 +101,15 @@ class SigmoidDensity:
         if emission is None:
             return logits[self.labels, :, np.arange(len(self.labels))].T - np.log(odds.sum(axis=0))
         return np.log((odds * emission).sum(axis=0) / odds.sum(axis=0) + np.finfo(dtype).tiny)
+
+    def replicates(self, theta: Array, rng: np.random.Generator) -> Array:
+        """Recorded labels drawn afresh, as (draws, rows)."""
+        odds = self._joint(theta, np.float64)[1]
+        if channel := self.sigmoid.channel:
+            recorded = np.einsum("kdi,dkl->ldi", odds, channel.transition(self.sigmoid.unpack(theta)[2]))
+            odds = np.where(self.verified, odds, recorded)
+        totals = np.cumsum(odds, axis=0)
+        return np.sum(totals[:-1] < totals[-1] * rng.random(totals.shape[1:]), axis=0, dtype=np.int16)
 
     def class_posterior(self, theta: Array) -> Array:
         """P(true class | score, recorded label), as (classes, draws, rows)."""

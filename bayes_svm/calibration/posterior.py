@@ -1,22 +1,23 @@
 """Posteriors that end in a sigmoid, and what they say about their training labels."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
-from bayes_svm.arrays import Array, Table
+from bayes_svm.arrays import Array, Table, row_blocks
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.fitted import Calibration, sigmoid_model
 from bayes_svm.calibration.prediction import ClassPrediction
 from bayes_svm.data.scores import ScoreReader
 from bayes_svm.data.training import RowMap
 from bayes_svm.mcmc.chains import Plan
+from bayes_svm.mcmc.summaries import elpd_data
 from bayes_svm.models.noise import Noise
-from bayes_svm.posterior import Posterior
+from bayes_svm.posterior import Checks, Posterior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -69,6 +70,24 @@ class ClassifierPosterior[Training: ScoredRows](Posterior[Training], ABC):
         probes = self.at_training_rows(order[np.linspace(0, len(order) - 1, PROBES).astype(int)])
         return self.calibration.draws.are_normal(*probes.scores_and_errors())
 
+    @property
+    def outputs(self) -> list[str]:
+        return [str(name) for name in self.calibration.classes[-self.calibration.sigmoid.n_offsets :]]
+
+    def means(self, X: Table) -> Array:
+        return self.at(X).proba()[:, -len(self.outputs) :]
+
+    def draws(self, X: Table, level_only: bool = False) -> Array:
+        rows = self.thinned.at(X)
+        draws = rows.posterior.calibration.draws.proba(rows.scores, None) if level_only else rows.proba_draws()
+        return draws[:, -len(self.outputs) :]
+
+    def describe(self) -> str:
+        names, target, rows = self.outputs, self.target or "y", f"learned from {self.class_counts.sum():,} rows"
+        if len(names) > 1:
+            return f"the probability of each of the {len(names)} classes of {target}, {rows}"
+        return f"the probability that {target} is {names[0]} and not {self.calibration.classes[0]}, {rows}"
+
     def notes(self) -> list[str]:
         return self.calibration.notes()
 
@@ -89,29 +108,39 @@ class ClassifierPosterior[Training: ScoredRows](Posterior[Training], ABC):
         return pd.DataFrame(columns | {"error_proba": np.minimum(error, 1)}, training.row_map.fitted_index)
 
     def loo(self) -> "ELPDData":
-        import xarray as xr
-        from arviz_stats.utils import ELPDDataLOO
-
         training = self.training_for("loo")
         density, row_map = training.density, training.row_map
         in_sample = density.with_scores(self.at_training_rows().scores)
         left_out = self.calibration.log_predictive(density, left_out=True)[row_map.fitted]
         fitted = self.calibration.log_predictive(in_sample, left_out=False)[row_map.fitted]
         weights = row_map.weights[row_map.took_part]
-        pointwise = weights * left_out
-        deviations = pointwise - pointwise.mean()
-        if training.groups is not None:
-            deviations = np.bincount(training.groups[row_map.fitted], deviations)
-        return ELPDDataLOO(
-            elpd=pointwise.sum(),
-            se=np.linalg.norm(deviations),
-            p=weights @ (fitted - left_out),
-            n_samples=self.trace.size,
-            n_data_points=len(pointwise),
-            scale="log",
-            warning=False,
-            good_k=0.7,
-            elpd_i=xr.DataArray(pointwise, dims="row"),
+        groups = None if training.groups is None else training.groups[row_map.fitted]
+        return elpd_data(weights * left_out, weights @ (fitted - left_out), self.trace.size, groups)
+
+    @property
+    def n_observed(self) -> int:
+        return len(self.training_for("to_arviz").labels)
+
+    def thinned_to(self, most: int) -> Self:
+        thinned, theta = super().thinned_to(most), self.calibration.theta
+        theta = theta.reshape(*self.trace.shape, -1)[:, :: thinned.trace.thinning // self.trace.thinning]
+        return replace(thinned, calibration=replace(self.calibration, theta=theta.reshape(thinned.trace.size, -1)))
+
+    def checks(self, chosen: Array, rng: np.random.Generator) -> Checks:
+        """The likelihood is the sigmoid's, on scores made without the row, so the checks are out of sample."""
+        training, calibration = self.training_for("to_arviz"), self.calibration
+        row_map, sigmoid = training.row_map, calibration.sigmoid
+        density, weights = training.density.subset(row_map.fitted[chosen]), row_map.weights[row_map.took_part][chosen]
+        prior = replace(calibration, theta=sigmoid.prior_draws(self.trace.size, rng))
+        blocks = row_blocks(self.trace.size, density.scores.size, least=1)
+        return Checks(
+            observed=density.labels,
+            rows=row_map.fitted_index[chosen],
+            log_likelihood=np.vstack([weights * density.log_likelihoods(calibration.theta[block]) for block in blocks]),
+            posterior_predictive=np.vstack([density.replicates(calibration.theta[block], rng) for block in blocks]),
+            prior_predictive=np.vstack([density.replicates(prior.theta[block], rng) for block in blocks]),
+            prior=prior.variables(),
+            log_prior={"sigmoid": sigmoid.log_prior(calibration.theta)},
         )
 
     def sigmoid_model(self) -> "pm.Model":

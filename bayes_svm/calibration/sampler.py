@@ -9,9 +9,8 @@ from bayes_svm.calibration.binning import compress, locate
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.funnel import Funnel
 from bayes_svm.mcmc.chains import Draws, Plan, run_chains
-from bayes_svm.mcmc.metropolis import IndependenceChain, Independent, MarkovChain, State, importance
+from bayes_svm.mcmc.metropolis import IndependenceChain, Independent, importance
 from bayes_svm.mcmc.mixture import Mixture
-from bayes_svm.mcmc.proposals import Hamiltonian
 
 ADVICE = "Raise draws, or give the noise rate or a tighter prior on it."
 MIXTURE_SIZE = 10  # With more parameters than this, a curved posterior needs Hamiltonian proposals.
@@ -47,20 +46,19 @@ def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
         most_thinning = MOST_THINNING_IF_SMALL if small else MOST_THINNING
         chains = [IndependenceChain(coarse.log_density, proposal, rng, block) for rng in plan.streams()]
         draws = run_chains(chains, plan.draws, parallel=coarse.scores.size > 200, most_thinning=most_thinning)
-        # A run that fell short without thinning to its limit was too short for any sampler.
-        if draws.shortfall is None or draws.thinning < most_thinning:
+        if draws.shortfall is None or draws.thinning == 1:  # Without thinning, it was too short for any sampler.
             return draws
     return _by_hamiltonian(coarse, mode, root, plan)
 
 
 def _by_hamiltonian(density: SigmoidDensity, mode: Array, root: Array, plan: Plan) -> Draws:
-    tune = 500 if plan.tune is None else plan.tune
+    from bayes_svm.mcmc.hamiltonian import HamiltonianChain  # Numba is slow to import.
 
-    def target(theta: Array) -> State:
-        return State(theta, *density.derivatives(theta)[:2])
-
+    tune, sds = 500 if plan.tune is None else plan.tune, np.linalg.norm(root, axis=1)
     chains = [
-        MarkovChain(target, Hamiltonian(len(mode), tune), mode + root @ rng.standard_normal(len(mode)), tune, rng)
+        HamiltonianChain(
+            lambda x: density.derivatives(x)[:2], (), mode + root @ rng.standard_normal(len(mode)), tune, rng, sds
+        )
         for rng in plan.streams()
     ]
     return run_chains(chains, plan.draws, parallel=density.scores.size > 50_000, most_thinning=MOST_THINNING)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from bayes_svm.arrays import Array
 from bayes_svm.models.noise import Channel
@@ -47,6 +47,15 @@ class Sigmoid:
             rates = self.channel.ceiling * expit(rates)
         slope = slope_from(theta[:, 0], self.increasing, np)
         return slope, offsets * offset_unit(slope)[:, None], rates
+
+    def prior_draws(self, count: int, rng: np.random.Generator) -> Array:
+        parts = [
+            rng.normal(*slope_prior(self.increasing, bool(self.channel)), (count, 1)),
+            rng.normal(0, OFFSET_SD, (count, self.n_offsets)),
+        ]
+        if self.channel:
+            parts.append(logit(rng.beta(*self.channel.prior, (count, self.channel.n_free))))
+        return np.hstack(parts)
 
     def log_prior(self, theta: Array) -> Array:
         centre, sd = slope_prior(self.increasing, bool(self.channel))

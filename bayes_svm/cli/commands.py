@@ -131,7 +131,7 @@ def _save(model: Any, arguments: Namespace) -> None:
     log.info("Saved %s. It holds %s.", arguments.out, _data_held(model, arguments.keep_data))
     if arguments.report:
         _write_report(model, arguments.report)
-    _print_fit(model, max_weights=40 * model.posterior_.has_named_weights)
+    _print_fit(model, max_weights="auto")
 
 
 def _data_held(model: Any, keep_data: bool) -> str:
@@ -143,10 +143,10 @@ def _data_held(model: Any, keep_data: bool) -> str:
     return "no training rows"
 
 
-def _print_fit(model: Any, max_weights: int | None) -> None:
+def _print_fit(model: Any, max_weights: str | None) -> None:
     table = model.summary(max_weights=max_weights)
     print(*(f"{name}: {value}" for name, value in model.settings().items()), "", sep="\n")
-    print(table.to_string(float_format="{:.4g}".format), "", model.verdict_, *table.attrs["notes"], sep="\n")
+    print(table.to_string(float_format="{:.4g}".format, na_rep=""), "", model.verdict_, *table.attrs["notes"], sep="\n")
     if getattr(model, "noise", None):
         print(f"\nLabels most likely to be wrong:\n{model.suspects(10).to_string(float_format='{:.3f}'.format)}")
 

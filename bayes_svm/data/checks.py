@@ -51,6 +51,11 @@ def row_index(*candidates: Table | Column | None) -> pd.Index | None:
     return next((data.index for data in candidates if isinstance(data, pd.DataFrame | pd.Series)), None)
 
 
+def target_name(y: Any) -> str | None:
+    name = next(iter(y.columns), None) if hasattr(y, "columns") else getattr(y, "name", None)
+    return str(name) if isinstance(name, str) and name else None
+
+
 def first_rows(X: Table, count: int = 100) -> Table:
     (rows,) = indexable(X)
     return _safe_indexing(rows, np.arange(min(row_count(rows), count)))

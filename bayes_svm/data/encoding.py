@@ -158,6 +158,11 @@ class Encoder:
         return [column.name for column in self.columns]
 
     @property
+    def unseen_names(self) -> list[str]:
+        """Of the columns that are 0 in every training row."""
+        return [x.names[-1] for x in self.columns if isinstance(x, TextColumn) and x.marks_unseen]
+
+    @property
     def scale_owners(self) -> Array:
         """A number for each of `names`, which a column's categories share: a scale for each could learn its label."""
         starts = [j == 0 or not isinstance(x, TextColumn) for x in self.columns for j in range(len(x.names))]

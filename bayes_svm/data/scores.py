@@ -21,14 +21,26 @@ class ScoreReader:
     names: Array | None = None  # The score columns of a frame, in the order of the classes.
     classifier: Any = None  # A fitted classifier that scores the rows. Without one, they are scores already.
 
+    @classmethod
+    def of_columns(cls, scores: Table, classes: Array) -> "ScoreReader":
+        """For margins. It remembers the names of a frame's columns, if there are several."""
+        named = isinstance(scores, pd.DataFrame) and scores.shape[1] > 1
+        return cls(
+            len(classes), None, np.array(in_class_order(scores, classes).columns, dtype=object) if named else None
+        )
+
     def __call__(self, X: Table) -> Array:
         if self.classifier is not None:
             return self.on_logit_scale(classifier_output(self.classifier, X))
+        return self.on_logit_scale(self.table(X))
+
+    def table(self, X: Table) -> Array:
+        """The scores as given, with their columns in the order of the classes."""
         if isinstance(X, pd.DataFrame) and self.names is not None:
             if set(X.columns) != set(self.names):
                 raise ValueError(f"scores must have the columns {self.names.tolist()}.")
             X = X[self.names]
-        return self.on_logit_scale(score_table(X))
+        return score_table(X)
 
     def on_logit_scale(self, table: Array) -> Array:
         if self.floor is not None:

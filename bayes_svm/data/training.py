@@ -27,9 +27,9 @@ class TrainingRows:
     groups: Array | None = None  # Numbered from 0. Rows of one group are not independent.
 
     @classmethod
-    def binary(cls, Z: Matrix, positive: Array, weights: Array) -> "TrainingRows":
-        """Two classes' rows as they stand, not merged."""
-        return cls(Z, positive.astype(int), weights, np.ones(len(weights)), np.zeros(len(weights), bool), np.ones(2))
+    def unmerged(cls, Z: Matrix, labels: Array, weights: Array, classes: int = 2) -> "TrainingRows":
+        """The rows as they stand."""
+        return cls(Z, labels.astype(int), weights, np.ones(len(labels)), np.zeros(len(labels), bool), np.ones(classes))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -133,7 +133,7 @@ def merge_rows(
     X: Matrix, labels: Array, weights: Array, verified: Array, class_weights: Array, groups: Array | None
 ) -> tuple[TrainingRows, Array]:
     """The canonical rows, and the place of each original row among them (−1 where its weight is 0)."""
-    hashes = _hash_rows(X) if groups is None else _hash_rows(X) + _scramble(groups + 1.0)
+    hashes = hash_rows(X) if groups is None else hash_rows(X) + _scramble(groups + 1.0)
     kinds = (2 * labels + verified).astype(np.uint64)
     low_bits = np.uint64(int(kinds.max()).bit_length())
     keys = hashes >> low_bits << low_bits | kinds
@@ -171,7 +171,7 @@ def _bound_to_recur(distinct: Matrix) -> bool:
     return True
 
 
-def _hash_rows(X: Matrix) -> Array:
+def hash_rows(X: Matrix) -> Array:
     salts = np.bitwise_or(np.random.default_rng(0).integers(2**64, size=int(X.shape[1]), dtype=np.uint64), np.uint64(1))
     if not isinstance(X, np.ndarray):
         return sparse.csr_array((_scramble(X.data), X.indices, X.indptr), X.shape) @ salts

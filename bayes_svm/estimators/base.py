@@ -1,6 +1,7 @@
 """What every estimator shares: the sampler's options, the posterior, saving and display."""
 
 import html
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,19 +9,23 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bayes_svm.arrays import Array, Seed
-from bayes_svm.data.checks import check_choice
+from bayes_svm.arrays import Array, Column, Seed, Table
+from bayes_svm.data.checks import check_choice, target_name
 from bayes_svm.data.encoding import Encoder
+from bayes_svm.data.typical import has_few_columns
+from bayes_svm.estimators.arviz_tree import MOST_CELLS, arviz_tree
+from bayes_svm.explaining.averages import Columns
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc import summaries
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.mcmc.convergence import Convergence
 from bayes_svm.posterior import Posterior
+from bayes_svm.runtime.scope import running
 
 if TYPE_CHECKING:
     import xarray as xr
 
-SHOWN_ROWS = 12
+SHOWN_ROWS, SHOWN_WEIGHTS = 12, 40
 
 
 class BayesianEstimator[P: Posterior](BaseEstimator):
@@ -50,14 +55,34 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         """Whether the sampler converged, in a sentence."""
         return fitted_posterior(self).trace.verdict.text
 
-    def summary(self, prob: float = 0.95, max_weights: int | None = 40) -> pd.DataFrame:
-        """Mean, sd, HDI, ESS, R-hat and MCSE. Of more than `max_weights` weights, the clearest are shown.
+    def summary(self, prob: float = 0.95, max_weights: int | str | None = "auto") -> pd.DataFrame:
+        """Mean, sd, HDI, ESS, R-hat and MCSE. `attrs` holds the verdict on convergence and any notes.
 
-        `attrs` holds the verdict on convergence and any notes.
+        A linear fit leads with its 40 clearest weights, and any other with its strongest `effects`. A number for
+        `max_weights` shows that many weights instead, even those on a kernel's basis, and None shows them all.
         """
-        table = summaries.summary(summaries.with_clearest_weights(self.idata_, max_weights), prob)
-        table.attrs["notes"] = self.posterior_.notes()
+        posterior, automatic = fitted_posterior(self), isinstance(max_weights, str)
+        if automatic:
+            check_choice(["auto"], max_weights=max_weights)
+        most, hidden = (
+            (SHOWN_WEIGHTS, posterior.unreadable_weights) if isinstance(max_weights, str) else (max_weights, [])
+        )
+        table = summaries.summary(summaries.with_clearest_weights(self.idata_, most, hidden), prob)
+        attrs = table.attrs | {"notes": posterior.notes()}
+        if automatic and not posterior.has_named_weights and has_few_columns(posterior.typical_rows):
+            with running(self.n_jobs):
+                table = pd.concat([_summary_of_effects(posterior, prob), table])
+        table.attrs = attrs
         return table
+
+    def to_arviz(self, max_cells: int = MOST_CELLS) -> "xr.DataTree":
+        """`idata_` with the observed data, log likelihood, log prior, prior, and prior and posterior predictive draws.
+
+        Each group holds at most `max_cells` of draws × rows. The draws are thinned, down to 1,000, and after that
+        the rows are sampled, with a warning. A classifier's `y` is the class's number.
+        """
+        with running(self.n_jobs):
+            return arviz_tree(fitted_posterior(self), max_cells)
 
     def settings(self) -> dict[str, Any]:
         """The data, priors and chosen settings, in words and numbers."""
@@ -67,7 +92,7 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         """Write one NetCDF file, which `bayes_svm.load` and ArviZ both open.
 
         It holds no training labels, scores or index, and no training rows but a kernel's landmarks. `data=True`
-        stores them all, for `loo`, `suspects`, `to_pymc`, `compare` and `report`.
+        stores them all, for `loo`, `suspects`, `effects`, `to_pymc`, `to_arviz`, `compare` and `report`.
         """
         from bayes_svm.persistence.saving import save
 
@@ -84,25 +109,43 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         vars(self).pop("posterior_", None)
         return plan
 
-    def _end_fit(self, posterior: P, encoder: Encoder | None = None) -> None:
-        posterior.encoder = encoder
+    def _end_fit(self, posterior: P, y: Column, encoder: Encoder | None = None, typical: Table | None = None) -> None:
+        posterior.encoder, posterior.typical_rows, posterior.target = encoder, typical, target_name(y)
         self.posterior_ = posterior
         posterior.trace.verdict.warn_if_failed(stacklevel=3)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**kwargs)
-        table = self.summary(max_weights=SHOWN_ROWS * self.posterior_.has_named_weights)
-        facts = "; ".join(f"{name}: {value}" for name, value in self.settings().items())
-        lines = "".join(f"<p>{html.escape(line)}</p>" for line in (facts, self.verdict_, *table.attrs["notes"]))
+        table, facts = self.summary(), "; ".join(f"{name}: {value}" for name, value in self.settings().items())
         numbers = table.iloc[:, :4].to_html(float_format="{:.3g}".format, max_rows=2 * SHOWN_ROWS)
-        return {"text/plain": repr(self), "text/html": f"<b>{type(self).__name__}</b>{lines}{numbers}"}
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in (self.verdict_, *table.attrs["notes"]))
+        details = f"<details><summary>Settings</summary>{html.escape(facts)}</details>"
+        page = (
+            f"<p><b>{type(self).__name__}</b>: {html.escape(self.posterior_.describe())}</p>{numbers}{lines}{details}"
+        )
+        return {"text/plain": repr(self), "text/html": page}
 
 
 class ReadsColumns:
-    """scikit-learn's attributes for the columns that the user passed."""
+    """What an estimator knows of the columns that the user passed."""
 
     posterior_: Any
+    n_jobs: int | None
+
+    def effects(self, X: Table | None = None, columns: Columns = None, prob: float = 0.95) -> pd.DataFrame:
+        """What a change to each column does to the probability, or to the response, on average over rows.
+
+        A number goes from its 10th percentile to its 90th, and a category from the commonest to each other one.
+        `columns` picks some, or states their changes, as in {"age": (30, 60)}. The rows are a sample of X, or else of
+        the training rows. `strength` is how far shuffling the column moves a row's prediction, on average, so it
+        also shows a column whose effect rises and falls.
+        """
+        check_is_fitted(self)
+        with running(self.n_jobs):
+            if X is None and columns is None:
+                return self.posterior_.typical_effects.table(prob)
+            return self.posterior_.averages(X).effects(columns).table(prob)
 
     @property
     def n_features_in_(self) -> int:
@@ -117,6 +160,14 @@ class ReadsColumns:
     @property
     def _column_source(self) -> Any:
         return self.posterior_.reader
+
+
+def _summary_of_effects(posterior: Posterior, prob: float) -> pd.DataFrame | None:
+    if not (draws := posterior.typical_effects.leading_draws()):
+        return None
+    trace = posterior.thinned.trace
+    trace = replace(trace, posterior={"effect": np.transpose(list(draws.values())).reshape(*trace.shape, -1)})
+    return summaries.summary(trace.tree, prob).set_axis(list(draws))
 
 
 def fitted_posterior[P: Posterior](estimator: BayesianEstimator[P]) -> P:

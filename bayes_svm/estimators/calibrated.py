@@ -20,6 +20,7 @@ from bayes_svm.data.checks import encode_labels, first_rows, row_count, row_inde
 from bayes_svm.data.encoding import Encoder, needs_encoding
 from bayes_svm.data.scores import ScoreReader, classifier_output, probability_floor
 from bayes_svm.data.training import RowMap
+from bayes_svm.data.typical import typical_rows
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.models.noise import Noise, channel_for
@@ -98,7 +99,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
             training = ScoredRows(density, RowMap.of_weighted(weights, index))
             posterior = SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan)
         posterior.example_rows = first_rows(X)
-        self._end_fit(posterior, encoder)
+        self._end_fit(posterior, y, encoder, None if get_tags(self).input_tags.pairwise else typical_rows(X, weights))
         return self
 
     def _fit_to_all(self, X: Table, fit: Callable[[Table], Any]) -> tuple[Any, Encoder | None, Table]:

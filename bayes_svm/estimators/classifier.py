@@ -26,6 +26,9 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).proba()
 
+    def predict_log_proba(self, X: Table) -> Array:
+        return np.log(self.predict_proba(X))
+
     def predict_recorded_proba(self, X: Table) -> Array:
         """The probability of each label as the noisy process would record it."""
         with running(self.n_jobs):
@@ -37,7 +40,7 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
 
     def decision_function(self, X: Table) -> Array:
         """The log odds of the second class; with more classes, each one's log probability."""
-        log_proba = np.log(self.predict_proba(X))
+        log_proba = self.predict_log_proba(X)
         return log_proba[:, 1] - log_proba[:, 0] if len(self.classes_) == 2 else log_proba
 
     def predict_proba_draws(self, X: Table) -> Array:

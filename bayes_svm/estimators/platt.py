@@ -1,15 +1,13 @@
 """`BayesianPlatt`: calibration of ready-made scores."""
 
+from dataclasses import replace
 from typing import Any, Self
-
-import numpy as np
-import pandas as pd
 
 from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
-from bayes_svm.data.checks import check_choice, encode_labels, row_index, row_mask, row_weights
-from bayes_svm.data.scores import ScoreReader, in_class_order, probability_floor, score_table
+from bayes_svm.data.checks import check_choice, encode_labels, row_count, row_index, row_mask, row_weights
+from bayes_svm.data.scores import ScoreReader, probability_floor
 from bayes_svm.data.training import RowMap
 from bayes_svm.estimators.base import fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
@@ -48,23 +46,20 @@ class BayesianPlatt(SigmoidClassifier[SigmoidPosterior]):
         """X holds the scores. `verified` marks rows whose labels are known to be right."""
         plan = self._begin_fit("mh", "nuts")
         check_choice(("margin", "probability"), score_type=self.score_type)
-        table = score_table(X)
-        weights = row_weights(sample_weight, len(table))
+        weights = row_weights(sample_weight, row_count(X))
         classes, labels = encode_labels(y, weights)
-        checked, kept = row_mask(verified, "verified", len(table)), slice(None) if weights.all() else weights > 0
-        names = None
-        if isinstance(X, pd.DataFrame) and table.shape[1] > 1:
-            X = in_class_order(X, classes)
-            table, names = score_table(X), np.array(X.columns, dtype=object)
-        floor = probability_floor(table[kept]) if self.score_type == "probability" else None
-        reader, row_map = ScoreReader(len(classes), floor, names), RowMap.of_weighted(weights.copy(), row_index(X, y))
+        checked, kept = row_mask(verified, "verified", len(labels)), slice(None) if weights.all() else weights > 0
+        reader, row_map = ScoreReader.of_columns(X, classes), RowMap.of_weighted(weights.copy(), row_index(X, y))
+        table = reader.table(X)
+        if self.score_type == "probability":
+            reader = replace(reader, floor=probability_floor(table[kept]))
         with running(self.n_jobs, self.progress):
             scores = reader.on_logit_scale(table[kept])
             density = SigmoidDensity.build(
                 scores, labels[kept], row_map.weights[kept], checked[kept], self.noise, False
             )
             training = ScoredRows(density, row_map)
-            self._end_fit(SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan))
+            self._end_fit(SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan), y)
         return self
 
     @property

@@ -1,36 +1,46 @@
-"""`BayesianRegression`: linear regression with priors scaled to the data."""
+"""`BayesianRegression`: linear regression with a prior that adapts to the data."""
 
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
 from bayes_svm.arrays import Array, Column, Seed, Table, dense
-from bayes_svm.data.checks import check_positive, column_names, numbers, row_index, row_weights, vector
+from bayes_svm.data.checks import check_choice, check_positive, column_names, numbers, row_index, row_weights, vector
 from bayes_svm.data.encoding import Encoder
+from bayes_svm.data.typical import typical_rows
 from bayes_svm.estimators.base import BayesianEstimator, ReadsColumns, fitted_posterior
 from bayes_svm.features.reader import ColumnReader
-from bayes_svm.models.priors import PRIOR_SCALE
+from bayes_svm.models.regression_prior import LIKELIHOODS
 from bayes_svm.regression.posterior import RegressionPosterior, RegressionRows
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
 
 if TYPE_CHECKING:
     import pymc as pm
+    from arviz_stats.utils import ELPDData
 
 
 class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[RegressionPosterior]):
-    """y ~ Normal(intercept + X·beta, sigma).
+    """y = intercept + X·beta + noise of scale sigma, under a prior that learns how far to shrink beta.
 
-    Each beta's prior sd is `prior_scale` × sd(y) / sd(column). The sampler's parameters are those of
-    `BayesianSVC`; `inference` is "mh" or "nuts". `coef_` and `intercept_` are posterior means.
+    Parameters
+    ----------
+    likelihood : "normal"; or "student_t", whose heavy tails keep outliers from moving the line
+    fit_intercept : whether there is an intercept
+    prior_scale : None learns beta's prior. A number fixes each beta's prior sd at that × sd(y) / sd(column)
+    inference : "mh" or "nuts". The sampler's other parameters are those of `BayesianSVC`
+
+    `coef_` and `intercept_` are posterior means.
     """
 
     def __init__(
         self,
         *,
+        likelihood: str = "normal",
         fit_intercept: bool = True,
-        prior_scale: float = PRIOR_SCALE,
+        prior_scale: float | None = None,
         inference: str = "mh",
         draws: int = 1000,
         chains: int = 4,
@@ -39,34 +49,35 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         n_jobs: int | None = -1,
         progress: bool = True,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.prior_scale = prior_scale
+        self.likelihood, self.fit_intercept, self.prior_scale = likelihood, fit_intercept, prior_scale
         self.inference, self.draws, self.chains, self.tune = inference, draws, chains, tune
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
     def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
         """A weight counts as that many copies of a row."""
         plan = self._begin_fit("mh", "nuts")
-        check_positive(prior_scale=self.prior_scale)
+        check_choice(LIKELIHOODS, likelihood=self.likelihood)
+        check_positive(prior_scale=1 if self.prior_scale is None else self.prior_scale)
         encoder = Encoder.fit(X, baselines=self.fit_intercept)
-        X = encoder.transform(X) if encoder else X
-        columns = numbers(X)
+        encoded = encoder.transform(X) if encoder else X
+        columns = numbers(encoded)
         rows, width = columns.shape
-        names, reader = column_names(X, width), ColumnReader().fit(X)
+        names, reader = column_names(encoded, width), ColumnReader().fit(encoded)
         floats = width * (rows + 5 * min(rows, width) + 3 * plan.draws * plan.chains)
         require_memory(floats, f"Fitting {rows} rows of {width} columns", "Use fewer columns, rows or draws.")
         response, weights = vector(y, "y", rows).copy(), row_weights(sample_weight, rows).copy()
         with running(self.n_jobs, self.progress):
             posterior = RegressionPosterior.sample(
-                RegressionRows(np.array(dense(columns)), response, weights, row_index(X, y)),
+                RegressionRows(np.array(dense(columns)), response, weights, row_index(encoded, y)),
                 self.inference,
                 plan,
                 reader=reader,
                 column_names=names,
+                likelihood=self.likelihood,
                 intercept=self.fit_intercept,
                 prior_scale=self.prior_scale,
             )
-        self._end_fit(posterior, encoder)
+        self._end_fit(posterior, y, encoder, typical_rows(X, weights))
         return self
 
     @property
@@ -79,7 +90,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
 
     @property
     def map_(self) -> dict[str, Any]:
-        """The joint mode, shaped like one draw."""
+        """The joint mode of the intercept, beta and sigma, with any other variables at their medians."""
         return fitted_posterior(self).map_estimate()
 
     def predict(self, X: Table) -> Array:
@@ -91,16 +102,32 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).interval(prob, of)
 
+    def loo(self) -> "ELPDData":
+        """The leave-one-out log predictive density, for `az.compare`."""
+        with running(self.n_jobs):
+            return fitted_posterior(self).loo()
+
+    def outliers(self, top: int | None = 10) -> pd.DataFrame:
+        """The training rows that are furthest from what the other rows predict, under the user's index.
+
+        `tail_proba` is the chance of a miss so large. With "student_t", `weight` is how much the row counts, beside
+        one on the line.
+        """
+        with running(self.n_jobs):
+            return fitted_posterior(self).outliers(top)
+
     def to_pymc(self) -> "pm.Model":
         """The PyMC model of this posterior."""
         return fitted_posterior(self).model()
 
     def settings(self) -> dict[str, Any]:
         posterior = fitted_posterior(self)
-        beta = f"beta ~ Normal(0, {posterior.prior_scale:g} sd(y) / sd(column))"
+        scale = posterior.prior_scale
+        beta = f"beta ~ Normal(0, {scale:g} sd(y) / sd(column))" if scale else "beta ~ Normal, with learned scales"
         return {
             "rows": posterior.n_rows,
             "columns": len(posterior.column_names),
+            "likelihood": posterior.likelihood.replace("student_t", "Student-t"),
             "priors": f"{beta}, sigma ~ HalfCauchy({posterior.sigma_scale:.3g})",
             "inference": f"{posterior.trace.inference}, {posterior.trace.size} draws",
         }

@@ -15,6 +15,7 @@ from bayes_svm.data.checks import (
 from bayes_svm.data.copies import near_copies
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.data.preparation import training_rows
+from bayes_svm.data.typical import typical_rows
 from bayes_svm.data.words import holds_words
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
@@ -63,6 +64,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     posterior_ : the fitted `SVMPosterior`; `posterior_.at(X)` gives draws of f and of the probabilities
     idata_, convergence_, verdict_, map_, label_error_proba_, classes_
     loss_, C_, gamma_, temperature_, basis_size_ : the values used; `gamma_` may hold one value for each column
+    coef_, intercept_ : of a linear fit
     search_ : a table of the settings that were scored on left-out rows
     """
 
@@ -158,7 +160,9 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             )
         if feature_map is not None or callable(self.kernel):
             posterior.example_rows = first_rows(X)
-        self._end_fit(posterior, encoder)
+        self._end_fit(
+            posterior, y, encoder, None if words or request.form == "precomputed" else typical_rows(X, row_map.weights)
+        )
         return self
 
     @property
@@ -181,6 +185,15 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     @property
     def basis_size_(self) -> int:
         return fitted_posterior(self).functions.basis_size
+
+    @property
+    def coef_(self) -> Array:
+        """A linear SVM's posterior mean weights on the columns, after any encoding or map, as (SVMs, columns)."""
+        return fitted_posterior(self).functions.on_columns()[:, :-1]
+
+    @property
+    def intercept_(self) -> Array:
+        return fitted_posterior(self).functions.on_columns()[:, -1]
 
     @property
     def feature_map_(self) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_svm.arrays import Array, Matrix
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.features.learned import LearnedKernel
@@ -15,15 +16,19 @@ FIRST_GAMMA = 0.37  # Over the columns' total variance.
 WIDE = 1000  # Columns. With more, a basis cannot span a linear function.
 
 
+def given_kernel(form: Any, gamma: float | str, degree: int, coef0: float, Z: Matrix, weights: Array) -> Kernel:
+    if callable(form):
+        return OwnKernel(form).as_covariance(Z)
+    return Kernel(form, 1 / scale_of(Z, weights) if isinstance(gamma, str) else gamma, degree, coef0)
+
+
 def first_kernel(
     form: Any, gamma: float | str | None, degree: int, coef0: float, rows: TrainingRows, standardised: bool
 ) -> Kernel:
     """Sparse rows, and wide ones that are too few to tell their columns apart, get one gamma and no ranks."""
     Z, weights = rows.Z, rows.weights
-    if callable(form):
-        return OwnKernel(form).as_covariance(Z)
-    if gamma is not None:
-        return Kernel(form, 1 / scale_of(Z, weights) if isinstance(gamma, str) else gamma, degree, coef0)
+    if callable(form) or gamma is not None:
+        return given_kernel(form, gamma or "scale", degree, coef0, Z, weights)
     if form in ("poly", "linear"):
         return Kernel(form, 1 / total_variance(Z, weights, centred=False), degree, coef0)
     shared = FIRST_GAMMA / total_variance(Z, weights, centred=True)

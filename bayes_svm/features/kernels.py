@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_svm.arrays import Array, Matrix, dense, squared_norms
+from bayes_svm.data.checks import check_count
 
 NAMES = ("auto", "rbf", "poly", "linear", "precomputed")
 
@@ -68,6 +69,12 @@ class Kernel:
         # Expanding the square cancels badly far from the origin, so move the origin into the data.
         origin = np.sort(landmarks[:5], axis=0)[min(len(landmarks), 5) // 2]
         return (dense(X) - origin) * stretch, (landmarks - origin) * stretch
+
+
+def check_polynomial(degree: int, coef0: float) -> None:
+    check_count(1, degree=degree)
+    if not coef0 >= 0:
+        raise ValueError(f"coef0 must not be negative, or the kernel is no covariance; got {coef0!r}.")
 
 
 def _products(X: Matrix, landmarks: Matrix) -> Array:

@@ -13,15 +13,15 @@ from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.runtime.scope import report
 
 MOST_THINNING = 32
+GOAL_ESS = 2000  # With so many, chance alone fails R-hat for about one parameter in 5,000.
+PILOT_GROWTH, TRUSTED_SHARE = 4, 1 / 20  # An ESS below that share of the goal is too rough to plan a run by.
 
 
 class Block(NamedTuple):
-    """Draws and their statistics, under ArviZ's names: one chain's, or stacked as (chain, draw, ...)."""
+    """One chain's draws, and their statistics under ArviZ's names."""
 
     values: Array
-    lp: Array
-    acceptance_rate: Array
-    n_steps: Array
+    stats: dict[str, Array]
 
 
 class Chain(Protocol):
@@ -71,7 +71,10 @@ class Draws:
 
     def verdict(self, advice: str) -> Verdict:
         """`advice` says what to change if the run fell short."""
-        return self.shortfall.verdict(self.values[..., 0].size, advice) if self.shortfall else CONVERGED
+        if self.shortfall:
+            return self.shortfall.verdict(self.values[..., 0].size, advice)
+        diverged = np.count_nonzero(self.stats.get("diverging", ()))
+        return CONVERGED._replace(text=CONVERGED.text + f" {diverged} step(s) diverged." * bool(diverged))
 
 
 type Transform = Callable[[Array, np.random.Generator], Array]
@@ -84,47 +87,57 @@ def run_chains(
     parallel: bool = True,
     most_thinning: int = MOST_THINNING,
 ) -> Draws:
-    """Keep `draws` from each chain. While autocorrelation fails the checks, run twice as long and thin.
+    """Keep `draws` from each chain. If autocorrelation fails the checks, plan a longer, thinned run.
 
+    That run starts afresh and is judged once, since a check that is repeated until it passes proves nothing.
     `transform` takes a block of draws to the parameters that are reported, and checked.
     """
 
-    def extend(index: int) -> None:
-        chain = chains[index]
+    def blocks_of(chain: Chain, thinning: int) -> list[Block]:
         if thinning == 1:
             chain.warm_up()
-        size = max(chain.block // thinning, 1)
-        for start in range(held, draws, size):
-            count = min(size, draws - start)
-            values, *stats = (part[thinning - 1 :: thinning] for part in chain.advance(count * thinning))
-            blocks[index].append(Block(transform(values, chain.rng) if transform else values, *stats))
+        blocks, size, kept = [], max(chain.block // thinning, 1), slice(thinning - 1, None, thinning)
+        for start in range(0, draws, size):
+            values, stats = chain.advance(min(size, draws - start) * thinning)
+            values = np.ascontiguousarray(values[kept])
+            blocks.append(
+                Block(transform(values, chain.rng) if transform else values, {k: x[kept] for k, x in stats.items()})
+            )
+        return blocks
 
-    blocks: list[list[Block]] = [[] for _ in chains]
-    thinning, held = 1, 0
-    while True:
-        report("Sampling", expected=len(chains) * (draws - held) * thinning)
-        thread_map(extend, range(len(chains)), parallel)
-        whole = _joined(blocks, draws)
-        shortfall = find_shortfall(whole.values)
-        if shortfall is None or thinning >= most_thinning or not _thinning_helps(shortfall, whole.lp.size):
-            stats = {name: getattr(whole, name) for name in Block._fields[1:]}
-            return Draws(whole.values, stats, thinning, shortfall)
-        held, thinning = draws // 2, 2 * thinning
-        blocks = [[Block(*(part[i, draws % 2 + 1 :: 2] for part in whole))] for i in range(len(chains))]
+    def run(thinning: int) -> Draws:
+        report("Sampling", expected=len(chains) * draws * thinning)
+        values, stats = _joined(thread_map(lambda chain: blocks_of(chain, thinning), chains, parallel), draws)
+        return Draws(values, stats, thinning, find_shortfall(values, stats.get("diverging")))
+
+    pilot, total = run(1), len(chains) * draws
+    if pilot.shortfall is None or not _thinning_helps(pilot.shortfall, total):
+        return pilot
+    goal = min(GOAL_ESS, total / 2)
+    while pilot.shortfall and pilot.shortfall.ess < TRUSTED_SHARE * goal:
+        if pilot.thinning > 1 and pilot.shortfall.ess * most_thinning / pilot.thinning < min(MIN_ESS, goal) / 2:
+            return pilot  # Even the longest run would fall far short.
+        if PILOT_GROWTH * pilot.thinning >= most_thinning:
+            break
+        pilot = run(PILOT_GROWTH * pilot.thinning)
+    factor = np.fmax(goal / (pilot.shortfall.ess + 1) if pilot.shortfall else 0, 2)
+    return run(min(int(np.ceil(factor * pilot.thinning)), most_thinning))
 
 
 def _joined(blocks: list[list[Block]], draws: int) -> Block:
     """As (chain, draw, ...). Many draws take longer to copy than to check, so threads share the work."""
-    whole = Block(*(np.empty((len(blocks), draws, *part.shape[1:]), part.dtype) for part in blocks[0][0]))
+    first = blocks[0][0]
+    values = np.empty((len(blocks), draws, first.values.shape[1]), first.values.dtype)
 
     def fill(index: int) -> None:
-        for out, parts in zip(whole, zip(*blocks[index], strict=True), strict=True):
-            np.concatenate(parts, out=out[index])
+        np.concatenate([block.values for block in blocks[index]], out=values[index])
 
-    thread_map(fill, range(len(blocks)), parallel=whole.values.size > 1e6)
-    return whole
+    thread_map(fill, range(len(blocks)), parallel=values.size > 1e6)
+    return Block(
+        values, {k: np.array([np.concatenate([x.stats[k] for x in chain]) for chain in blocks]) for k in first.stats}
+    )
 
 
 def _thinning_helps(shortfall: Shortfall, total: int) -> bool:
     """A run too short to pass even with independent draws is only thinned to a fair efficiency."""
-    return total >= 4 * MIN_ESS or shortfall.ess < total / 8
+    return not shortfall.divergences and (total >= 4 * MIN_ESS or shortfall.ess < total / 8)

@@ -10,6 +10,7 @@ from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.runtime.parallel import thread_map
 
 MAX_RHAT, MIN_ESS = 1.01, 400
+MOST_DIVERGING = 0.01  # Of the draws.
 
 
 class Convergence(StrEnum):
@@ -52,7 +53,7 @@ class Shortfall(NamedTuple):
 
     def verdict(self, total_draws: int, advice: str) -> Verdict:
         if self.divergences:
-            return Verdict.failure(f"{self.divergences} of {total_draws} NUTS steps diverged. {advice}")
+            return Verdict.failure(f"{self.divergences} of {total_draws} steps diverged. {advice}")
         if total_draws < 4 * MIN_ESS:
             advice = "Use at least draws=1000 and chains=4."
         return Verdict.failure(
@@ -61,7 +62,7 @@ class Shortfall(NamedTuple):
         )
 
 
-def find_shortfall(values: Array) -> Shortfall | None:
+def find_shortfall(values: Array, diverging: Array | None = None) -> Shortfall | None:
     """Check draws of shape (chain, draw, parameter); None means that every parameter passes.
 
     ArviZ decides. Its rank statistics can cost more than the sampling did, so it is spared the parameters that
@@ -83,6 +84,8 @@ def find_shortfall(values: Array) -> Shortfall | None:
             ess = float(min(array_stats.ess(x), array_stats.ess(x, method="tail", prob=(0.05, 0.95))))
         if not (rhat <= MAX_RHAT and ess >= MIN_ESS):
             return Shortfall(rhat, ess)
+    if diverging is not None and diverging.mean() > MOST_DIVERGING:
+        return Shortfall(np.nan, np.nan, int(diverging.sum()))
     return None
 
 
@@ -107,4 +110,4 @@ def _doubt(values: Array) -> Array:
             ess = len(means) * variance / means.var(axis=0, ddof=1)
             doubt = np.maximum(doubt, np.maximum((by_half - 1 / (10 * length)) / 0.01, 1000 / ess))
         np.abs(x, out=x)
-    return np.nan_to_num(doubt, nan=np.inf)
+    return np.where(np.isnan(doubt) | (some[0] == some[-1]), np.inf, doubt)

@@ -21,15 +21,12 @@ def accepts(log_target_ratio: Any, log_proposal_ratio: Any, log_uniform: Any) ->
 class State(NamedTuple):
     position: Array
     log_density: float
-    gradient: Array | None = None
 
 
 type Target = Callable[[Array], State]
 
 
 class Proposal(Protocol):
-    n_steps: int  # Density evaluations in the last proposal.
-
     def propose(self, state: State, target: Target, rng: np.random.Generator) -> tuple[State, float]:
         """A candidate, and log q(state | candidate) − log q(candidate | state)."""
 
@@ -54,14 +51,13 @@ class MarkovChain:
                 report("Sampling")
 
     def advance(self, draws: int) -> Block:
-        block = Block(np.empty((draws, len(self.state.position))), *np.empty((3, draws)))
+        values, (lp, acceptance) = np.empty((draws, len(self.state.position))), np.empty((2, draws))
         with np.errstate(all="ignore"):
             for i in range(draws):
-                block.acceptance_rate[i] = self._step()
-                block.values[i], block.lp[i] = self.state.position, self.state.log_density
-                block.n_steps[i] = self.proposal.n_steps
+                acceptance[i] = self._step()
+                values[i], lp[i] = self.state
                 report("Sampling", done=1)
-        return block
+        return Block(values, {"lp": lp, "acceptance_rate": acceptance, "n_steps": np.ones(draws)})
 
     def _step(self) -> float:
         candidate, log_proposal_ratio = self.proposal.propose(self.state, self.target, self.rng)
@@ -99,7 +95,8 @@ class IndependenceChain:
         visited, weights = path[discarded - 1 :], log_p - log_q
         acceptance = np.exp(np.minimum(weights[discarded:] - weights[visited[:-1]], 0))
         report("Sampling", done=draws)
-        return Block(points[visited[1:]], log_p[visited[1:]], acceptance, np.ones(draws))
+        stats = {"lp": log_p[visited[1:]], "acceptance_rate": acceptance, "n_steps": np.ones(draws)}
+        return Block(points[visited[1:]], stats)
 
 
 def _follow(log_p: Array, log_q: Array, log_uniforms: Array) -> Array:

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pymc as pm
+from pymc.model.transform.optimization import freeze_dims_and_data
 
 from bayes_svm.arrays import Array
 from bayes_svm.mcmc.chains import Draws, Plan
-from bayes_svm.mcmc.convergence import MIN_ESS, Shortfall, find_shortfall
+from bayes_svm.mcmc.convergence import MIN_ESS, find_shortfall
 from bayes_svm.mcmc.graph import climbed_point
 from bayes_svm.mcmc.trace import Trace
+from bayes_svm.models.graphs import Rows, marked
 from bayes_svm.runtime.scope import progress_is_wanted, thread_count
 
 ADVICE = "Raise draws, tune or target_accept, or rescale the model's variables."
@@ -23,6 +25,8 @@ LONGER = 4  # How many times longer a second run is.
 
 def sample_nuts(model: pm.Model, plan: Plan, sampler: str = "nutpie", target_accept: float = 0.8) -> Trace:
     names = [variable.name for variable in model.free_RVs]
+    if any(rows.owner.op.meaning.enter_a_kernel for rows in marked(model, Rows)):
+        model = freeze_dims_and_data(model)  # Or every step would compute the kernel matrix again.
     options = {"target_accept": target_accept} | ({"adaptation": "low_rank"} if sampler == "nutpie" else {})
     posterior, draws = _run_with_retries(model, plan, names, sampler, options)
     return Trace(posterior, draws.stats, "nuts", draws.verdict(ADVICE), draws.thinning)
@@ -69,16 +73,17 @@ def _run(model: pm.Model, plan: Plan, sampler: str, options: dict, start: dict |
         quiet=not progress_is_wanted(),
         compute_convergence_checks=False,
     )
-    if (idata.posterior.sizes["chain"], idata.posterior.sizes["draw"]) != (plan.chains, plan.draws):
-        raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
     stats = {STATISTICS.get(name, name): values.values for name, values in idata.sample_stats.items()}
+    # PyMC swallows Ctrl-C and returns what it has: fewer draws, or NaN where a chain was behind the others.
+    if stats["lp"].shape != (plan.chains, plan.draws) or np.isnan(stats["lp"]).any():
+        raise KeyboardInterrupt
     posterior = {name: values.values for name, values in idata.posterior.items() if name in model.named_vars}
     return posterior, {name: stats[name] for name in KEPT}
 
 
 def _checked(posterior: dict, stats: dict, names: Sequence[str]) -> Draws:
     values = np.concatenate([posterior[name].reshape(*stats["lp"].shape, -1) for name in names], axis=-1)
-    shortfall = find_shortfall(values)
-    if shortfall is None and stats["diverging"].mean() > 0.01:
-        shortfall = Shortfall(np.nan, np.nan, int(stats["diverging"].sum()))
-    return Draws(values, stats, shortfall=shortfall)
+    # Some entries are fixed by construction, as is the diagonal of a correlation matrix.
+    varying = np.ptp(values, axis=(0, 1)) > 1e-14 * np.abs(values[0, 0])
+    checked = values[..., varying] if 0 < varying.sum() < len(varying) else values
+    return Draws(values, stats, shortfall=find_shortfall(checked, stats["diverging"]))

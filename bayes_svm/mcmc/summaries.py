@@ -1,5 +1,6 @@
 """Intervals and tables from draws."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from bayes_svm.arrays import Array
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from arviz_stats.utils import ELPDData
 
 
 def check_prob(prob: float) -> None:
@@ -49,6 +51,29 @@ def summary(idata: "xr.DataTree", prob: float = 0.95, var_names: Sequence[str] |
     return table
 
 
+def elpd_data(
+    pointwise: Array, parameters: float, draws: int, groups: Array | None = None, unreliable_rows: int = 0
+) -> "ELPDData":
+    """Each row's left-out log density as ArviZ's result. Rows of one of the `groups` err together."""
+    import xarray as xr
+    from arviz_stats.utils import ELPDDataLOO
+
+    if unreliable_rows:
+        warnings.warn(f"{unreliable_rows} row(s) sway the fit too much to be left out reliably.", stacklevel=4)
+    deviations = pointwise - pointwise.mean()
+    return ELPDDataLOO(
+        elpd=pointwise.sum(),
+        se=np.linalg.norm(deviations if groups is None else np.bincount(groups, deviations)),
+        p=parameters,
+        n_samples=draws,
+        n_data_points=len(pointwise),
+        scale="log",
+        warning=bool(unreliable_rows),
+        good_k=0.7,
+        elpd_i=xr.DataArray(pointwise, dims="row"),
+    )
+
+
 def clearest(means: Array, spreads: Array, most: int) -> Array:
     """The positions, in order, of the `most` weights that are furthest from 0 for their spread.
 
@@ -58,11 +83,14 @@ def clearest(means: Array, spreads: Array, most: int) -> Array:
     return np.sort(np.argsort(-clarity, kind="stable")[:most])
 
 
-def with_clearest_weights(idata: "xr.DataTree", most: int | None) -> "xr.DataTree":
-    """The posterior with at most `most` weights."""
+def with_clearest_weights(idata: "xr.DataTree", most: int | None, hidden: Sequence[str] = ()) -> "xr.DataTree":
+    """The posterior with at most `most` weights, and none of the `hidden` features'."""
     import xarray as xr
 
     posterior = idata["posterior"].to_dataset()
+    if len(hidden):
+        shown = np.flatnonzero(~np.isin(posterior["feature"], hidden))
+        posterior = posterior.isel(feature=shown) if len(shown) else posterior.drop_dims("feature")
     weights = next((values for values in posterior.values() if "feature" in values.dims), None)
     if most is not None and weights is not None and weights[0, 0].size > most:
         size = weights.sizes["feature"]

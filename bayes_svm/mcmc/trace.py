@@ -1,7 +1,7 @@
 """Named draws, and the ArviZ DataTree that users get."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,9 +44,22 @@ class Trace:
         return trace
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The chains, and the draws of each."""
+        return next(iter(self.posterior.values())).shape[:2]
+
+    @property
     def size(self) -> int:
         """The number of draws, over all chains."""
-        return int(np.prod(next(iter(self.posterior.values())).shape[:2]))
+        return int(np.prod(self.shape))
+
+    def thinned_to(self, most: int) -> "Trace":
+        """With about `most` draws in all, or fewer."""
+        every = -(-self.size // most)
+        posterior, stats = (
+            {name: x[:, ::every] for name, x in part.items()} for part in (self.posterior, self.sample_stats)
+        )
+        return replace(self, posterior=posterior, sample_stats=stats, thinning=self.thinning * every)
 
     def flat(self, name: str) -> Array:
         values = self.posterior[name]
@@ -62,12 +75,18 @@ class Trace:
             "convergence": self.verdict.convergence.value,
             "verdict": self.verdict.text,
         }
-        groups = {"posterior": self.dataset(self.posterior).assign_attrs(attrs)}
+        groups = {"posterior": xr.DataTree(self.dataset(self.posterior, attrs))}
         if self.sample_stats:
-            groups["sample_stats"] = self.dataset(self.sample_stats)
-        return xr.DataTree.from_dict(groups)
+            groups["sample_stats"] = xr.DataTree(self.dataset(self.sample_stats))
+        return xr.DataTree(children=groups)
 
-    def dataset(self, arrays: dict[str, Array]) -> "xr.Dataset":
+    def data(self, arrays: dict[str, Array]) -> "xr.Dataset":
+        """As `dataset`, for values that have no chains or draws."""
+        return self.dataset({name: np.asarray(x)[None, None] for name, x in arrays.items()}).isel(
+            chain=0, draw=0, drop=True
+        )
+
+    def dataset(self, arrays: dict[str, Array], attrs: dict[str, Any] | None = None) -> "xr.Dataset":
         import xarray as xr
 
         variables, coords = {}, dict[str, Any]()
@@ -76,4 +95,4 @@ class Trace:
             dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(given))]
             variables[name] = dims, values
             coords |= {dim: self.coords.get(dim, np.arange(n)) for dim, n in zip(dims, values.shape, strict=True)}
-        return xr.Dataset(variables, coords)
+        return xr.Dataset(variables, coords, attrs)

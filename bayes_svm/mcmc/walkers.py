@@ -90,7 +90,8 @@ class Walkers:
             values[:, move] = self.landscape.record(self.z)
             report("Sampling", done=min(walkers, draws - move * walkers))
         lp, acceptance, _ = outcomes.reshape(3, -1)[:, :draws]
-        return Block(values.reshape(walkers * moves, -1)[:draws], lp, acceptance, np.full(draws, round(self.steps)))
+        stats = {"lp": lp, "acceptance_rate": acceptance, "n_steps": np.full(draws, round(self.steps))}
+        return Block(values.reshape(walkers * moves, -1)[:draws], stats)
 
     def _move(self, lenient: bool = False) -> Array:
         """Each walker's new log density, its chance of moving, and whether it did. A `lenient` move is not exact."""

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from bayes_svm.models.hinge_svm import svm
     from bayes_svm.models.linear_regression import regression
     from bayes_svm.models.noisy_platt import platt
+    from bayes_svm.models.prediction import predict
 
 # Builders load on first use, since a default fit reads this folder's priors and noise but needs no PyMC.
-_HOMES = {"platt": "noisy_platt", "regression": "linear_regression", "svm": "hinge_svm"}
-__all__ = ["platt", "regression", "svm"]
+_HOMES = {"platt": "noisy_platt", "predict": "prediction", "regression": "linear_regression", "svm": "hinge_svm"}
+__all__ = ["platt", "predict", "regression", "svm"]
 
 
 def __getattr__(name: str) -> Any:

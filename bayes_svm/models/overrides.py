@@ -15,5 +15,6 @@ class Overrides:
             if not callable(prior):
                 raise ValueError(f"priors[{name!r}] must be a callable, such as partial(pm.Normal, sigma=20).")
 
-    def variable(self, name: str, default: Callable[..., Any], *arguments: Any, **dims: str) -> Any:
-        return self.priors[name](name, **dims) if name in self.priors else default(name, *arguments, **dims)
+    def variable(self, name: str, default: Callable[..., Any], *arguments: Any, dims: tuple[str, ...] = ()) -> Any:
+        shape = {"dims": dims[0] if len(dims) == 1 else dims} if dims else {}
+        return self.priors[name](name, **shape) if name in self.priors else default(name, *arguments, **shape)

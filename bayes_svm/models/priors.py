@@ -1,46 +1,12 @@
-"""Default priors, shared by the PyMC builders and the array forms of their densities."""
+"""The sigmoid's default priors, shared by its PyMC builder and the array form of its density."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import Array
 
 OFFSET_SD = 2.5
-PRIOR_SCALE = 2.5
-
-
-@dataclass(frozen=True)
-class RegressionPrior:
-    """betaⱼ ~ Normal(0, beta_sdⱼ), the mean response at `x_centre` ~ Normal(y_centre, intercept_sd),
-    and sigma ~ HalfCauchy(sigma_scale)."""
-
-    x_centre: Array
-    y_centre: float
-    beta_sd: Array
-    intercept_sd: float
-    sigma_scale: float
-
-    @classmethod
-    def scaled_to(
-        cls, X: Array, y: Array, weights: Array, intercept: bool, scale: float = PRIOR_SCALE
-    ) -> "RegressionPrior":
-        """One sd of a column is expected to move y by up to `scale` sds."""
-        x_centre, x_sd = _spread(X, weights, intercept)
-        (y_centre,), (y_sd,) = _spread(y[:, None], weights, intercept)
-        if not y_sd:
-            raise ValueError("y is constant (or there is only 1 sample), so there is nothing to regress.")
-        return cls(x_centre, y_centre, scale * y_sd / np.where(x_sd > 0, x_sd, 1), scale * y_sd, y_sd)
-
-
-def _spread(X: Array, weights: Array, centred: bool) -> tuple[Array, Array]:
-    """Weighted means and sds of the columns; without centring, zeros and root mean squares."""
-    shares, blocks, centre = weights / weights.sum(), row_blocks(*X.shape), np.zeros(X.shape[1])
-    if centred:
-        anchor = X[weights.argmax()]  # Measured from one of its own values, a constant column is exactly 0.
-        centre = anchor + sum(shares[block] @ (X[block] - anchor) for block in blocks)
-    return centre, np.sqrt(sum(shares[block] @ (X[block] - centre) ** 2 for block in blocks))
 
 
 def slope_prior(increasing: bool, noisy: bool) -> tuple[float, float]:

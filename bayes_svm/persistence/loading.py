@@ -40,7 +40,7 @@ from bayes_svm.svm.sparse.functions import NamedGaussians, SparseFunctions
 
 type Resolver = Callable[[Any, str], Any]  # From a description of code and the argument of `load` that brings it.
 
-UNDERSTOOD = ("sparse", "leeway")
+UNDERSTOOD = ("sparse", "leeway", "student_t")
 
 
 class NewerFileError(ValueError):
@@ -78,6 +78,7 @@ def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstim
     estimator.posterior_ = posterior = build(fields, trace, resolve)
     if (columns := fields["input.encoder"]) is not None:
         posterior.encoder = Encoder([_encoded_column(column) for column in columns])
+    posterior.target, posterior.typical_rows = fields.get("input.target"), fields.get("training.typical_rows")
     if isinstance(posterior, ClassifierPosterior):
         posterior.has_normal_logits = fields.get("sigmoid.normal_logits", False)
     if "probe.rows" in fields:

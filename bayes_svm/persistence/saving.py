@@ -31,6 +31,7 @@ def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
     if data:
         posterior.training_for("save(path, data=True)")
     fields = {"parameters": _parameters(estimator), "input.encoder": _encoder(posterior.encoder)}
+    fields |= {"input.target": posterior.target} | ({"training.typical_rows": posterior.typical_rows} if data else {})
     with running(estimator.n_jobs):
         match posterior:
             case SVMPosterior():
@@ -209,6 +210,8 @@ def _regression(posterior: RegressionPosterior, data: bool) -> Fields:
         "regression.row_count": posterior.n_rows,
         "regression.column_sds": posterior.column_sds,
     }
+    if posterior.likelihood != "normal":
+        fields["requires"] = [posterior.likelihood]
     if data and (training := posterior.training):
         fields |= {
             "training.rows": training.X,

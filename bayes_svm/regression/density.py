@@ -1,119 +1,127 @@
-"""The regression posterior: Metropolis-Hastings on sigma with the coefficients integrated out."""
+"""The normal regression's posterior: Metropolis-Hastings on its scales, with the coefficients integrated out."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.special import expit
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.mcmc.chains import Draws, Plan, run_chains
-from bayes_svm.mcmc.metropolis import IndependenceChain
-from bayes_svm.models.priors import RegressionPrior
-from bayes_svm.runtime.parallel import thread_map
-
-CELLS = 200
+from bayes_svm.mcmc.histogram import Histogram
+from bayes_svm.mcmc.metropolis import IndependenceChain, accepts
+from bayes_svm.models.regression_prior import EVENNESS_SHAPES, RegressionPrior
 
 
 @dataclass(frozen=True)
 class RegressionDensity:
-    """In units where each coefficient's prior and sigma's prior have scale 1, the data come down to
-
-    projectionsₖ ~ Normal(singularₖ · directionsₖ·coefficients, sigma), and a residual sum of squares.
-    """
+    """`scales` has a row for each draw: log sigma and, if learned, log(signal / sigma²) and logit evenness."""
 
     prior: RegressionPrior
-    intercept: bool
-    singular: Array
-    directions: Array
-    projections: Array
-    residual: float
-    total_weight: float
 
-    @classmethod
-    def build(cls, X: Array, y: Array, weights: Array, prior: RegressionPrior, intercept: bool) -> "RegressionDensity":
-        def reduce(block: slice) -> Array:
-            level = np.full(len(y[block]), prior.intercept_sd * intercept)
-            rows = np.column_stack([level, (X[block] - prior.x_centre) * prior.beta_sd, y[block] - prior.y_centre])
-            rows *= np.sqrt(weights[block, None]) / prior.sigma_scale
-            # QR, not the normal equations, which would square the condition number.
-            return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    def log_density(self, scales: Array) -> Array:
+        return self._log_density(scales, *self._fit(scales))
 
-        width = X.shape[1] + 2
-        reduced = np.vstack(thread_map(reduce, row_blocks(len(y), width, max(2**16, 8 * width**2))))
-        left, singular, directions = np.linalg.svd(reduced[:, :-1], full_matrices=False)
-        rank = np.count_nonzero(singular > 1e-13 * singular[0])
-        projections = reduced[:, -1] @ left[:, :rank]
-        residual = np.sum((reduced[:, -1] - left[:, :rank] @ projections) ** 2)
-        # Without a floor at rounding error, the posterior of an exact fit would have no scale.
-        total = float(weights.sum())
-        return cls(prior, intercept, singular[:rank], directions[:rank], projections, residual + 1e-28 * total, total)
+    def _fit(self, scales: Array) -> tuple[Array, Array]:
+        """The sum of squares that sigma must explain, and the log determinant that the coefficients' freedom costs."""
+        spectrum, parts = self.prior.spectrum, []
+        for block in row_blocks(len(scales), len(spectrum.singular), 2**15):
+            inflation = 1 + spectrum.singular**2 * self._ratios(scales[block])[:, :-1]
+            parts.append([spectrum.residual + (1 / inflation) @ spectrum.projections**2, np.log(inflation).sum(axis=1)])
+        return tuple(np.hstack(parts))
 
-    def log_density(self, log_sigma: Array) -> Array:
-        """Of log sigma, with shape (draws, 1)."""
-        variance = np.exp(2 * log_sigma[:, 0])
-        spread = variance[:, None] + self.singular**2
-        fitted = np.log(spread).sum(axis=1) + (1 / spread) @ self.projections**2
-        power = 1 - self.total_weight + len(self.singular)
-        return power * log_sigma[:, 0] - (self.residual / variance + fitted) / 2 - np.log1p(variance)
+    def _log_density(self, scales: Array, squares: Array, determinant: Array) -> Array:
+        log_sigma, variance = scales[:, 0], np.exp(2 * scales[:, 0])
+        value = (1 - self._total_weight) * log_sigma - (squares / variance + determinant) / 2 - np.log1p(variance)
+        if self.prior.spectrum.intercept:
+            value -= np.log1p(self._total_weight * self.prior.level_sd**2 / variance) / 2
+        if not self.prior.scale:
+            value += self.prior.log_density_of_signal(scales[:, 1] + 2 * log_sigma, np)
+            value += EVENNESS_SHAPES[0] * scales[:, 2] - sum(EVENNESS_SHAPES) * np.log1p(np.exp(scales[:, 2]))
+        return value
 
-    def parameters(self, log_sigma: Array, rng: np.random.Generator | None = None) -> Array:
-        """(intercept, beta, sigma) in the user's units, given sigma: a draw, or without `rng` the mean."""
-        variance = np.exp(2 * log_sigma)
-        spread = variance + self.singular**2
-        along = self.singular * self.projections / spread
-        shape = len(variance), self.directions.shape[1]
-        unit = np.zeros(shape) if rng is None else rng.standard_normal(shape)
-        # Start from a prior draw, and shrink it along the directions that the data reach.
-        unit += (along + (np.sqrt(variance / spread) - 1) * (unit @ self.directions.T)) @ self.directions
-        beta = unit[:, 1:] * self.prior.beta_sd
-        level = self.prior.y_centre + unit[:, 0] * self.prior.intercept_sd * self.intercept
-        return np.column_stack([level - beta @ self.prior.x_centre, beta, np.sqrt(variance) * self.prior.sigma_scale])
+    def _ratios(self, scales: Array) -> Array:
+        """The prior's variances over sigma²."""
+        if self.prior.scale:
+            return self.prior.variances() * np.exp(-2 * scales)
+        return self.prior.variances(np.exp(scales[:, 1:2]), expit(scales[:, 2:]))
+
+    def parameters(self, scales: Array, rng: np.random.Generator | None = None) -> Array:
+        """(intercept, beta, sigma, any learned scales) in the user's units: a draw, or without `rng` the mean."""
+        spectrum, sigma, ratios = self.prior.spectrum, np.exp(scales[:, :1]), self._ratios(scales)
+        spread = ratios[:, :-1] / (1 + spectrum.singular**2 * ratios[:, :-1])
+        along, level = spread * spectrum.singular * spectrum.projections, np.zeros(len(scales))
+        if rng is not None:
+            along += sigma * np.sqrt(spread) * rng.standard_normal(along.shape)
+            level_precision = self._total_weight / sigma[:, 0] ** 2 + self.prior.level_sd**-2
+            level += spectrum.intercept * rng.standard_normal(len(scales)) / np.sqrt(level_precision)
+        line = spectrum.in_users_units(level, self.prior.with_the_rest(along, sigma**2 * ratios[:, -1:], rng), sigma)
+        return np.hstack([line, sigma**2 * np.exp(scales[:, 1:2]), expit(scales[:, 2:])])
 
     def mean(self) -> Array:
-        """The posterior mean of the coefficients, by quadrature over sigma, so free of Monte Carlo error."""
-        cells = self._histogram
-        weights = np.exp(cells.log_heights)
-        return weights @ self.parameters(cells.low + cells.width * (np.arange(CELLS)[:, None] + 0.5)) / weights.sum()
-
-    def mode(self) -> Array:
-        """The joint mode of (intercept, beta, sigma)."""
-
-        def profile(log_sigma: float) -> float:
-            variance = np.exp(2 * log_sigma)
-            misfit = self.residual / variance + np.sum(self.projections**2 / (variance + self.singular**2))
-            return self.total_weight * log_sigma + misfit / 2 + np.log1p(variance)
-
-        best = minimize_scalar(profile, bounds=(-40, 10), method="bounded", options={"xatol": 1e-10}).x
-        return self.parameters(np.array([[best]]))[0]
+        """The posterior mean of (intercept, beta), by quadrature over the scales, so free of Monte Carlo error."""
+        nodes, shares, width = self._scales_at(self._grid.centres), self._grid.shares, len(self.prior.spectrum.x_sd)
+        blocks = row_blocks(len(nodes), width)
+        return np.sum([shares[block] @ self.parameters(nodes[block])[:, : width + 1] for block in blocks], axis=0)
 
     def sample(self, plan: Plan) -> Draws:
-        block = max(2**20 // self.directions.shape[1], 100)
-        chains = [IndependenceChain(self.log_density, self._histogram, rng, block) for rng in plan.streams()]
-        first = int(not self.intercept)
-        wide = self.directions.shape[1] > 30
-        return run_chains(chains, plan.draws, lambda s, rng: self.parameters(s, rng)[:, first:], parallel=wide)
+        spectrum = self.prior.spectrum
+        block, first = max(2**20 // len(spectrum.x_sd), 100), int(not spectrum.intercept)
+        proposal = self._grid if self.prior.scale else self._propose
+        chains = [IndependenceChain(self.log_density, proposal, rng, block) for rng in plan.streams()]
+        wide = len(spectrum.x_sd) > 30
+        return run_chains(
+            chains,
+            plan.draws,
+            lambda s, rng: self.parameters(self._with_fresh_sigma(s, rng), rng)[:, first:],
+            parallel=wide,
+        )
 
     @cached_property
-    def _histogram(self) -> "_Histogram":
-        """Zoom in on the range that holds all but e⁻³⁰ of the density of log sigma."""
-        low, high = -45.0, 35.0
-        while True:
-            width = (high - low) / CELLS
-            heights = self.log_density(low + width * (np.arange(CELLS)[:, None] + 0.5))
-            live = np.flatnonzero(heights > heights.max() - 30)
-            if live[-1] - live[0] > CELLS / 3 or width < 1e-9:
-                return _Histogram(low, width, heights - heights.max())
-            low, high = low + width * (live[0] - 1), low + width * (live[-1] + 2)
+    def _total_weight(self) -> float:
+        return float(self.prior.spectrum.weights.sum())
 
+    @property
+    def _freedom(self) -> float:
+        """Given the learned scales, sigma² is nearly the sum of squares over a chi-square with so many degrees."""
+        return max(self._total_weight - self.prior.spectrum.intercept - 1 - self.prior.signal_shape, 0.5)
 
-@dataclass(frozen=True)
-class _Histogram:
-    low: float
-    width: float
-    log_heights: Array
+    @cached_property
+    def _grid(self) -> Histogram:
+        """Over log sigma if that is the only scale, and otherwise over the other two."""
+        if self.prior.scale:
+            return Histogram.of(self.log_density, np.array([-45.0]), np.array([35.0]), 200)
 
-    def __call__(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        mass = np.cumsum(np.exp(self.log_heights))
-        cells = np.searchsorted(mass, mass[-1] * rng.random(count))
-        return (self.low + self.width * (cells + rng.random(count)))[:, None], self.log_heights[cells]
+        def log_height(shapes: Array) -> Array:
+            squares, determinant = self._fit(np.column_stack([shapes[:, 0], shapes]))
+            return self._log_density(
+                np.column_stack([np.log(squares / self._freedom) / 2, shapes]), squares, determinant
+            )
+
+        return Histogram.of(log_height, np.array([-40.0, -70.0]), np.array([80.0, 20.0]), 48)
+
+    def _scales_at(self, cells: Array, chi_square: Array | None = None) -> Array:
+        if self.prior.scale:
+            return cells
+        scales = np.column_stack([cells[:, 0], cells])
+        scales[:, 0] = np.log(self._fit(scales)[0] / (self._freedom if chi_square is None else chi_square)) / 2
+        return scales
+
+    def _with_fresh_sigma(self, scales: Array, rng: np.random.Generator) -> Array:
+        """One more step, for sigma alone. It is nearly always accepted, so sigma moves when the others do not."""
+        if self.prior.scale:
+            return scales
+        (squares, determinant), moved = self._fit(scales), scales.copy()
+        moved[:, 0] = np.log(squares / rng.chisquare(self._freedom, len(scales))) / 2
+        log_p = [self._log_density(x, squares, determinant) for x in (scales, moved)]
+        log_q = [self._log_chi_square(squares * np.exp(-2 * x[:, 0])) for x in (scales, moved)]
+        taken = accepts(log_p[1] - log_p[0], log_q[0] - log_q[1], -rng.standard_exponential(len(scales)))
+        return np.where(taken[:, None], moved, scales)
+
+    def _log_chi_square(self, values: Array) -> Array:
+        """The density of their logarithms, and so of log sigma."""
+        return (self._freedom * np.log(values) - values) / 2
+
+    def _propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        (cells, log_q), chi_square = self._grid(count, rng), rng.chisquare(self._freedom, count)
+        return self._scales_at(cells, chi_square), log_q + self._log_chi_square(chi_square)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_svm.arrays import Array, Matrix, even_normals, row_blocks
+from bayes_svm.arrays import Array, Matrix, row_blocks
 from bayes_svm.data.checks import check_choice
 from bayes_svm.mcmc.summaries import check_prob, hdi
 from bayes_svm.runtime.memory import require_memory
@@ -38,9 +38,17 @@ class RegressionPrediction:
         blocks = row_blocks(self.inputs.shape[0], len(beta))
         return np.concatenate(thread_map(lambda block: hdi(self.inputs[block] @ beta.T + levels, prob), blocks))
 
+    def quantiles(self, y: Array) -> Array:
+        """The chance of a new observation below each y."""
+        beta, levels = self.posterior.trace.flat("beta"), self._levels("observation")
+        blocks = row_blocks(len(y), len(beta))
+        return np.concatenate(
+            thread_map(lambda x: np.mean(self.inputs[x] @ beta.T + levels < y[x, None], axis=1), blocks)
+        )
+
     def _levels(self, of: str) -> Array:
         """What each draw adds to X·beta."""
         check_choice(("observation", "mean"), of=of)
         trace = self.posterior.trace
         levels = trace.flat("intercept") if self.posterior.has_intercept else np.zeros(trace.size)
-        return levels + trace.flat("sigma") * even_normals(trace.size) if of == "observation" else levels
+        return levels + self.posterior.errors if of == "observation" else levels

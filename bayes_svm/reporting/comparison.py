@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from bayes_svm.arrays import Array, Column, Table, by_class
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.data.checks import row_index, vector
-from bayes_svm.estimators.base import BayesianEstimator, fitted_posterior
+from bayes_svm.estimators.base import BayesianEstimator
 from bayes_svm.mcmc.summaries import clearest, hdi
 from bayes_svm.mcmc.trace import Trace
-from bayes_svm.regression.posterior import RegressionPosterior
+from bayes_svm.regression.posterior import LEARNED_SCALES, RegressionPosterior
 from bayes_svm.regression.prediction import RegressionPrediction
 from bayes_svm.reporting.deterministic import DeterministicSVM, ordinary_least_squares, sigmoid_counterparts
-from bayes_svm.reporting.metrics import label_codes, probability_scores
+from bayes_svm.reporting.metrics import probability_scores
+from bayes_svm.reporting.subjects import Fitted, label_codes
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.prediction import SVMPrediction
 
@@ -48,16 +50,15 @@ class Comparison:
 
 
 def compare(
-    estimator: BayesianEstimator, X: Table | None = None, y: Column | None = None, prob: float = 0.95
+    estimator: BayesianEstimator | Pipeline, X: Table | None = None, y: Column | None = None, prob: float = 0.95
 ) -> Comparison:
     """Compare on the rows X, scored against y if given; or with no X, on up to 5,000 training rows."""
-    posterior = fitted_posterior(estimator)
+    fitted = Fitted.of(estimator)
     if X is None and y is not None:
         raise ValueError("y was given without X.")
-    with running(estimator.n_jobs):
-        if isinstance(posterior, RegressionPosterior):
-            return _compare_regression(posterior, X, y, prob)
-        return _compare_classifier(posterior, X, y, prob)
+    method = _compare_regression if fitted.classes is None else _compare_classifier
+    with running(fitted.estimator.n_jobs):
+        return method(fitted.posterior, None if X is None else fitted.transformed(X), y, row_index(X), prob)
 
 
 def _parameters(trace: Trace, prob: float, estimates: dict[str, dict[str, Any]]) -> pd.DataFrame:
@@ -65,7 +66,7 @@ def _parameters(trace: Trace, prob: float, estimates: dict[str, dict[str, Any]])
     tables = []
     for name in trace.posterior:
         found = {method: np.ravel(values[name]) for method, values in estimates.items() if name in values}
-        if found or name != "w":
+        if found or name not in ("w", *LEARNED_SCALES):
             draws = trace.flat(name).reshape(len(trace.flat(name)), -1)
             coords = [trace.coords[dim] for dim in trace.dims.get(name, ())]
             index = [f"{name}[{', '.join(at)}]" for at in pd.MultiIndex.from_product(coords)] if coords else [name]
@@ -74,13 +75,15 @@ def _parameters(trace: Trace, prob: float, estimates: dict[str, dict[str, Any]])
     return pd.concat(tables)
 
 
-def _compare_regression(posterior: RegressionPosterior, X: Table | None, y: Column | None, prob: float) -> Comparison:
+def _compare_regression(
+    posterior: RegressionPosterior, X: Table | None, y: Column | None, index: pd.Index | None, prob: float
+) -> Comparison:
     training, ols, mode = posterior.training_for("compare"), ordinary_least_squares(posterior), posterior.map_estimate()
     if X is None:
         rows, y = RegressionPrediction(posterior, training.X[:TRAINING_ROWS]), training.y[:TRAINING_ROWS]
         index = None if training.index is None else training.index[:TRAINING_ROWS]
     else:
-        rows, index = posterior.at(X), row_index(X)
+        rows = posterior.at(X)
     low, high = rows.interval(prob, "mean").T
     answers = {
         "Bayesian": rows.mean(),
@@ -100,7 +103,9 @@ def _compare_regression(posterior: RegressionPosterior, X: Table | None, y: Colu
     return Comparison(_parameters(posterior.trace, prob, estimates), predictions, predictions[outside], scores, notes)
 
 
-def _compare_classifier(posterior: ClassifierPosterior, X: Table | None, y: Column | None, prob: float) -> Comparison:
+def _compare_classifier(
+    posterior: ClassifierPosterior, X: Table | None, y: Column | None, index: pd.Index | None, prob: float
+) -> Comparison:
     training, classes, notes = posterior.training_for("compare"), posterior.calibration.classes, []
     labels: Array | None
     if X is None:
@@ -108,7 +113,7 @@ def _compare_classifier(posterior: ClassifierPosterior, X: Table | None, y: Colu
         index, labels = training.row_map.fitted_index[:TRAINING_ROWS], training.labels[:TRAINING_ROWS]
         notes.append("These are training rows and their recorded labels, which flatters every method.")
     else:
-        rows, index = posterior.at(X), row_index(X)
+        rows = posterior.at(X)
         labels = None if y is None else label_codes(classes, y, len(rows))
     counterparts, platt = sigmoid_counterparts(posterior, rows.scores)
     proba, estimates = {"Bayesian": rows.proba()} | counterparts, {"Platt": platt}

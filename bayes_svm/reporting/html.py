@@ -1,70 +1,168 @@
-"""`report`: one self-contained HTML page about a fitted estimator."""
+"""`report`: one self-contained HTML page about a fit, for a reader who was not there."""
 
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib.pyplot as plt
 import pandas as pd
+import xarray as xr
 from markupsafe import Markup
 
 from bayes_svm.arrays import Column, Table
-from bayes_svm.estimators.base import fitted_posterior
-from bayes_svm.estimators.classifier import SigmoidClassifier
-from bayes_svm.estimators.regression import BayesianRegression
+from bayes_svm.data.checks import row_count, target_name
+from bayes_svm.data.typical import has_few_columns, typical_rows
+from bayes_svm.explaining.averages import Averages, Effects, leading
 from bayes_svm.files import PathLike, write_whole
-from bayes_svm.reporting import plots
+from bayes_svm.mcmc import summaries
+from bayes_svm.reporting import cautions, plots
 from bayes_svm.reporting.comparison import compare
-from bayes_svm.reporting.metrics import interval_coverage
+from bayes_svm.reporting.metrics import performance
+from bayes_svm.reporting.plots.checks import draw_confusion, draw_reliability, draw_residuals
+from bayes_svm.reporting.plots.influence import draw_curve, draw_effects
+from bayes_svm.reporting.subjects import Fit, Fitted, Sampled, Subject, check_both_or_neither
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+CURVES, NAMED_COLUMNS, SHOWN_PARAMETERS = 4, 30, 60
+
+type Page = dict[str, Any]  # What the template reads. It leaves out any section that has nothing here.
 
 
 def report(
-    estimator: SigmoidClassifier | BayesianRegression,
+    estimator: Fit,
     path: PathLike,
     X: Table | None = None,
     y: Column | None = None,
     prob: float = 0.95,
+    model: "pm.Model | None" = None,
 ) -> None:
-    """Write the report. Given held-out X and y, the calibration and the comparison use them."""
-    if (X is None) != (y is None):
-        raise ValueError("Pass both X and y, or neither.")
-    fitted_posterior(estimator).training_for("report")
-    trace, named = estimator.posterior_.trace, estimator.posterior_.has_named_weights
-    summary = estimator.summary(prob, max_weights=40 if named else 0)
-    page: dict[str, Any] = {
-        "title": type(estimator).__name__,
-        "settings": estimator.settings(),
-        "verdict": trace.verdict,
-        "prob": prob,
-        "summary": summary,
-        "hidden": sum(values[0, 0].size for values in trace.posterior.values()) - len(summary),
-        "forest": _picture(plots.forest(estimator, prob)) if named else None,
-        "trace": None if trace.inference == "ep" else _picture(plots.trace(estimator, prob=prob)),
-        "held_out": X is not None,
-        "comparison": compare(estimator, X, y, prob),
-    }
-    if isinstance(estimator, BayesianRegression):
-        page["coverage"] = interval_coverage(estimator.posterior_)
-        strongest = (abs(estimator.coef_) * estimator.posterior_.column_sds).argmax()
-        pictures = {"The fit along its strongest column": plots.regression(estimator, int(strongest), prob)}
+    """Write what is predicted from what, how well, which columns matter and what to beware of; then diagnostics.
+
+    It scores held-out X and y, or else left-out training rows. Of a DataTree it shows the parameters and
+    diagnostics, and given its `model`, how well that predicts.
+    """
+    check_both_or_neither(X, y)
+    summaries.check_prob(prob)
+    page: Page = {"prob": prob, "held_out": X is not None and row_count(X), "cautions": []}
+    if isinstance(estimator, xr.DataTree):
+        _add_tree(page, estimator, prob)
+        if model is None and X is not None:
+            raise ValueError("Scoring a DataTree on X and y needs its model. Pass that too, as model=...")
+        if model is not None and ((sampled := Sampled(estimator, model)).classes is not None or X is not None):
+            _add_performance(page, sampled, X, y, prob)
     else:
-        page["suspects"] = estimator.suspects() if estimator.posterior_.calibration.noise else None
-        pictures = {
-            "Reliability": plots.reliability(estimator, X, y, prob),
-            "Confusion": plots.confusion(estimator, X, y),
-        }
-        if len(estimator.classes_) == 2:
-            pictures["The sigmoid"] = plots.sigmoid(estimator, prob=prob)
-    page["calibration"] = {name: _picture(axes) for name, axes in pictures.items()}
+        _add_estimator(page, Fitted.of(estimator), X, y, prob)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["table"] = _table
     write_whole(path, environment.get_template("report.html.jinja").render(page).encode())
 
 
+def _add_estimator(page: Page, fitted: Fitted, X: Table | None, y: Column | None, prob: float) -> None:
+    estimator, posterior = fitted.estimator, fitted.posterior
+    posterior.training_for("report")
+    trace, target = posterior.trace, fitted.target or target_name(y)
+    summary = estimator.summary(prob, "auto" if posterior.has_named_weights else 0)
+    page |= {
+        "title": f"Predicting {target}" if target else f"{type(estimator).__name__} report",
+        "method": " after ".join(
+            [
+                type(estimator).__name__,
+                *[", ".join(type(x).__name__ for _, x in step.steps) for step in fitted.steps[::-1]],
+            ]
+        ),
+        "predicted": posterior.describe(),
+        "settings": estimator.settings(),
+        "verdict": trace.verdict.text,
+        "failed": trace.verdict.failed,
+        "summary": summary,
+        "hidden": sum(values[0, 0].size for values in trace.posterior.values()) - len(summary),
+        "forest": _picture(plots.forest(estimator, prob)) if posterior.has_named_weights else None,
+        "trace": None if trace.inference == "ep" else _picture(plots.trace(estimator, prob=prob)),
+        "comparison": compare(estimator, None if X is None else fitted.transformed(X), y, prob),
+    }
+    rows = X if X is not None and (fitted.steps or posterior.typical_rows is None) else None
+    averages = (
+        fitted.averages(rows)
+        if has_few_columns(posterior.typical_rows if rows is None else typical_rows(rows))
+        else None
+    )
+    columns = list(averages.features if averages else getattr(estimator, "feature_names_in_", ()))
+    page |= {
+        "columns": columns[:NAMED_COLUMNS],
+        "column_count": len(columns) or getattr(estimator, "n_features_in_", 0),
+    }
+    if averages:
+        effects = posterior.typical_effects if rows is None else averages.effects()
+        _add_effects(page, effects, averages, target, prob)
+    _add_performance(page, fitted, X, y, prob)
+    page["cautions"] += [*posterior.notes(), *(cautions.of_columns(averages) if averages else ())]
+    if fitted.steps and X is None:
+        page["cautions"].insert(
+            0, "The pipeline's earlier steps saw every row. If one learned from y, these scores flatter it."
+        )
+    if fitted.classes is None:
+        page["outliers"] = estimator.outliers()
+    else:
+        page["suspects"] = estimator.suspects() if posterior.calibration.noise else None
+        page["sigmoid"] = _picture(plots.sigmoid(estimator, prob=prob)) if len(fitted.classes) == 2 else None
+
+
+def _add_effects(page: Page, effects: Effects, averages: Averages, target: str | None, prob: float) -> None:
+    page["all_effects"] = table = effects.table(prob)
+    page["effects"] = leading(table).drop(columns="sd").set_index("column").rename_axis(None)
+    page["effects_picture"] = _picture(draw_effects(table, effects.outputs, target, prob))
+    strongest = table.dropna()["column"].unique()[:CURVES]
+    page["curves"] = {name: _picture(draw_curve(averages, name, target, prob)) for name in strongest}
+
+
+def _add_performance(page: Page, subject: Subject, X: Table | None, y: Column | None, prob: float) -> None:
+    forecasts, classes = subject.forecasts(X, y), subject.classes
+    page["scores"] = scores = performance(forecasts, prob)
+    if classes is None:
+        pictures = {"Errors against predictions": draw_residuals(forecasts, subject.target)}
+    else:
+        pictures = {
+            "Reliability": draw_reliability(forecasts, classes, prob),
+            "Confusion": draw_confusion(forecasts, classes),
+        }
+    page["checks"] = {name: _picture(axes) for name, axes in pictures.items()}
+    names = [] if classes is None else [str(name) for name in classes]
+    page["cautions"] += cautions.of_forecasts(forecasts, scores, names, page.get("all_effects"))
+
+
+def _add_tree(page: Page, idata: xr.DataTree, prob: float) -> None:
+    posterior = idata["posterior"]
+    shown = summaries.with_clearest_weights(idata, SHOWN_PARAMETERS // 2)["posterior"].to_dataset()
+    names = [str(name) for name, values in shown.items() if values[0, 0].size <= SHOWN_PARAMETERS]
+    summary = summaries.summary(xr.DataTree.from_dict({"posterior": shown}), prob, names) if names else pd.DataFrame()
+    observed = ", ".join(map(str, idata["observed_data"].data_vars)) if "observed_data" in idata.children else None
+    coords = {dim: values for node in idata.subtree for dim, values in node.indexes.items()}
+    columns = list(coords.get("column", coords.get("feature", [])))
+    page |= {
+        "title": "A posterior",
+        "method": f"PyMC model with {posterior.sizes['chain']} chains of {posterior.sizes['draw']:,} draws",
+        "predicted": observed,
+        "columns": columns[:NAMED_COLUMNS],
+        "column_count": len(columns),
+        "verdict": posterior.attrs.get("verdict"),
+        "failed": posterior.attrs.get("convergence") == "not converged",
+        "summary": summary,
+        "hidden": sum(values[0, 0].size for values in posterior.data_vars.values()) - len(summary),
+        "forest": _picture(plots.forest(idata, prob)),
+        "trace": _picture(plots.trace(idata, names or None, prob)),
+    }
+
+
 def _table(table: pd.DataFrame) -> Markup:
-    return Markup(table.to_html(escape=True, border=0, na_rep="", float_format="{:.4g}".format))
+    return Markup(
+        table.to_html(
+            escape=True, border=0, na_rep="", float_format=lambda x: f"{x:,.0f}" if 1000 <= abs(x) < 1e9 else f"{x:.3g}"
+        )
+    )
 
 
 def _picture(drawing: Any) -> str:

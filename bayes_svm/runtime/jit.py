@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import overload
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -14,3 +15,22 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Nowhere to write a cache: a read-only install and home.
         return numba.njit(**options)(function)
+
+
+def by_address(function: Any, *arguments: Any) -> Any:
+    """A compiled function as an argument for another, which is then not compiled again for each such function."""
+    types = tuple(map(numba.typeof, arguments))
+    signature = function.typingctx.resolve_function_type(numba.typeof(function), types, {})
+    return numba.types.CompileResultWAP(function.get_compile_result(signature))
+
+
+def call(function: Any, arguments: tuple) -> Any:
+    return function(*arguments)
+
+
+@overload(call)
+def _call_by_address(function, arguments):  # type: ignore[no-untyped-def]
+    """Compiled, a function of *arguments takes them as one tuple."""
+    if isinstance(function.signature.args[0], numba.types.BaseTuple):
+        return lambda function, arguments: function(arguments)
+    return lambda function, arguments: function(*arguments)

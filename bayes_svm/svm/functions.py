@@ -41,6 +41,23 @@ class DecisionFunctions:
         """Those of the weights, given for every column, that the trace holds, flattened as they are there."""
         return np.ravel(weights)
 
+    def as_reported(self, w: Array, b: Array) -> tuple[Array, Array]:
+        """From kept weights (draws, SVMs, features) and b (draws, SVMs) on the basis, or on standardised columns."""
+        if not self.in_columns:
+            return w, b
+        ones = np.ones((len(self.means), 1))
+        scale, centre = (self.kept(ones * x).reshape(w.shape[1:]) for x in (self.scaler.scale, self.scaler.centre))
+        return w / scale, b - np.vecdot(w / scale, centre)
+
+    def on_columns(self) -> Array:
+        """The mean of each linear SVM's (w, b), in the user's units."""
+        if self.kernel.form != "linear":
+            raise AttributeError("Only a linear fit has coef_ and intercept_. effects() serves any kernel.")
+        pairs = zip(self.bases, self.means, strict=True)
+        return np.vstack(
+            [Columns(self.scaler, basis, self.temperature).from_sampled(mean[None]) for basis, mean in pairs]
+        )
+
     def notes(self) -> list[str]:
         return []
 
@@ -78,9 +95,8 @@ class DecisionFunctions:
 
     def patterns(self, w: Array, b: Array) -> Iterator[Array]:
         """For each SVM, (any, draws), from reported weights w (draws, SVMs, features) and b (draws, SVMs)."""
-        for k, mean in enumerate(self.means):
+        for k, mean in enumerate(self.on_columns() if self.in_columns else self.means):
             if self.in_columns:
-                mean = Columns(self.scaler, self.bases[k], self.temperature).from_sampled(mean[None])[0]
                 of_w = w[:, k] - mean[:-1]
                 yield np.vstack([(of_w * self.scaler.scale).T, b[:, k] - mean[-1] + of_w @ self.scaler.centre])
             else:  # What the basis leaves out is untouched by the data, so it keeps its prior.

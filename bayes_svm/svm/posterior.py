@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayes_svm.arrays import Array, Table
+from bayes_svm.arrays import Array, Table, squared_norms
 from bayes_svm.calibration.fitted import Calibration
 from bayes_svm.calibration.link import Link
 from bayes_svm.calibration.posterior import ClassifierPosterior, ScoredRows
@@ -20,6 +20,7 @@ from bayes_svm.features.scaling import Scaler
 from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.convergence import Convergence, Verdict
 from bayes_svm.mcmc.trace import Trace
+from bayes_svm.posterior import Checks
 from bayes_svm.svm.cost import AFFORDABLE_SECONDS
 from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.fitting import ADVICE, ApproximateSVMs
@@ -135,8 +136,13 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
     @cached_property
     def patterns(self) -> list[Array]:
         """The draws, as `DecisionFunctions.loadings` combines them."""
+        return list(self.functions.patterns(*self._weights))
+
+    @property
+    def _weights(self) -> tuple[Array, Array]:
+        """w as (draws, SVMs, features), and b as (draws, SVMs)."""
         w, b = self.trace.flat("w"), self.trace.flat("b")
-        return list(self.functions.patterns(w.reshape(len(w), b[0].size, -1), b.reshape(len(b), -1)))
+        return w.reshape(len(w), b[0].size, -1), b.reshape(len(b), -1)
 
     @cached_property
     def modes(self) -> Array:
@@ -156,6 +162,34 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
 
     def notes(self) -> list[str]:
         return super().notes() + self.functions.notes()
+
+    def checks(self, chosen: Array, rng: np.random.Generator) -> Checks:
+        """The weights have a prior, and their pseudo-likelihood is shared out evenly among the rows.
+
+        Less its mean, that leaves each row's own term as it was. Power-scaling, which sums the rows, feels it in full.
+        """
+        checks, functions, (w, b) = super().checks(chosen, rng), self.functions, self._weights
+        scales = np.sqrt(functions.temperature) * self.hyperparameters.prior.scales(w.shape[2])
+        normals = scales * rng.standard_normal((*b.shape, len(scales)))
+        drawn = zip("wb", functions.as_reported(normals[..., :-1], normals[..., -1]), strict=True)
+        checks.prior = {name: x.reshape(self.trace.flat(name).shape) for name, x in drawn} | checks.prior
+        if functions.keeps_every_weight:
+            expansion, total, of_prior = (
+                self._expansion(self.training_for("to_arviz")),
+                np.zeros(len(w)),
+                np.zeros(len(w)),
+            )
+            for k, basis in enumerate(functions.bases):
+                theta = standard = np.column_stack([w[:, k], b[:, k]])
+                if functions.in_columns:
+                    theta, standard = (
+                        Columns(functions.scaler, x, functions.temperature).to_sampled(theta) for x in (basis, None)
+                    )
+                total += expansion.problem(k, self.hyperparameters)[0].log_likelihoods(theta)
+                of_prior -= squared_norms(standard / scales) / 2
+            checks.log_likelihood += ((total - total.mean()) / len(chosen))[:, None]
+            checks.log_prior["svm"] = of_prior
+        return checks
 
     def svm_model(self, k: int) -> "pm.Model":
         """The PyMC model of SVM k, over the weights as they are reported."""

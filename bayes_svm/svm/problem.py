@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.features.design import Design, Products
+from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.svm.losses import Loss
 
 
@@ -62,6 +63,15 @@ class Problem[D: Products]:
 
     def log_density(self, theta: Array) -> float:
         return -0.5 * self.precision @ theta**2 - self.cost @ self.loss(self.margins(theta))
+
+    def log_likelihoods(self: "Problem[Design]", theta: Array) -> Array:
+        """The loss's part of the log density, at each row of `theta`."""
+
+        def of_block(block: slice) -> Array:
+            margins = self.signs[block, None] * (self.design.dense_rows(np.arange(block.start, block.stop)) @ theta.T)
+            return -self.cost[block] @ self.loss(margins)
+
+        return np.sum(thread_map(of_block, row_blocks(len(self.signs), len(theta), 2**21)), axis=0)
 
     def hessian(self, curvatures: Array) -> Array:
         """The prior's precision plus Σ curvatureᵢ designᵢ designᵢᵀ."""

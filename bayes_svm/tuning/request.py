@@ -13,7 +13,7 @@ from bayes_svm.data.checks import (
 )
 from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.features.choice import WIDE, first_kernel
-from bayes_svm.features.kernels import NAMES
+from bayes_svm.features.kernels import NAMES, check_polynomial
 from bayes_svm.features.own import PrecomputedKernel
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.features.strays import pull_in_strays, warn_of_strays
@@ -74,9 +74,8 @@ class Request:
             check_choice(tuple(LOSSES), loss=self.loss)
         given = {"C": self.C, "gamma": None if self.gamma == "scale" else self.gamma, "temperature": self.temperature}
         check_positive(intercept_scale=self.intercept_scale, **{k: v for k, v in given.items() if v is not None})
-        check_count(1, degree=self.degree, basis_size=1 if self.basis_size is None else self.basis_size)
-        if not self.coef0 >= 0:
-            raise ValueError(f"coef0 must not be negative, or the kernel is no covariance; got {self.coef0!r}.")
+        check_count(1, basis_size=1 if self.basis_size is None else self.basis_size)
+        check_polynomial(self.degree, self.coef0)
         if self.kernel == "precomputed" and (self.standardize or self.feature_map is not None):
             raise ValueError('kernel="precomputed" takes neither standardize=True nor a feature_map.')
 

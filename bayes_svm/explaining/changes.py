@@ -1,0 +1,113 @@
+"""The user's columns, and the changes to them whose effects are worth stating."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_svm.arrays import Array
+from bayes_svm.data import cells as text
+from bayes_svm.data.encoding import NumberColumn, TextColumn
+
+SPAN = (0.1, 0.9)  # Quantiles. Between the quartiles, many a column does nothing though it matters.
+CURVE_POINTS = 21
+
+
+class Change(NamedTuple):
+    label: str
+    start: Any
+    end: Any
+
+    def __str__(self) -> str:
+        return f"{in_words(self.start)} → {in_words(self.end)}"
+
+
+def in_words(value: Any) -> str:
+    if pd.isna(value) or (isinstance(value, str) and not value):
+        return "empty"
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value:.3g}"
+    return str(value).removesuffix(" 00:00:00")
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A column of numbers, dates or booleans. Its values are taken from its own cells, so they keep their type."""
+
+    name: str
+    cells: pd.Series
+    numbers: Array  # NaN where a cell is empty.
+
+    def changes(self) -> list[Change]:
+        """Over the `SPAN`; or if the column is constant over that, from there to the median of its other values."""
+        known = ~np.isnan(self.numbers)
+        if not known.any():
+            return []
+        places = self._quantiles(known, SPAN)
+        if (others := known & (self.numbers != self.numbers[places[0]])).any() and not others[places[1]]:
+            places[1] = self._quantiles(others, [0.5])[0]
+        start, end = self.cells.iloc[places[np.argsort(self.numbers[places])]]
+        changes = [Change(self.name, start, end)] * bool(others.any())
+        if not known.all():
+            middle = self.cells.iloc[self._quantiles(known, [0.5])[0]]
+            changes.append(Change(f"{self.name} is empty", middle, self.cells[~known].iloc[0]))
+        return changes
+
+    def curve(self) -> tuple[list[Any], Array]:
+        """Values that span the column, and where to draw them."""
+        places = self._quantiles(~np.isnan(self.numbers), np.linspace(0.01, 0.99, CURVE_POINTS))
+        places = places[np.unique(self.numbers[places], return_index=True)[1]]
+        values = self.cells.iloc[places]
+        return values.tolist(), values.to_numpy() if values.dtype.kind == "M" else self.numbers[places]
+
+    def check(self, value: Any) -> None:
+        if isinstance(value, str) and self.cells.dtype.kind in "biuf":
+            raise ValueError(f"Column {self.name!r} holds numbers, so it cannot be set to {value!r}.")
+
+    def _quantiles(self, among: Array, shares: Any) -> Array:
+        order = np.flatnonzero(among)[np.argsort(self.numbers[among], kind="stable")]
+        return order[np.rint(np.multiply(shares, len(order) - 1)).astype(int)]
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    cells: pd.Series
+    levels: list[Any]  # The commonest first.
+
+    def changes(self) -> list[Change]:
+        return [Change(f"{self.name}={in_words(level)}", self.levels[0], level) for level in self.levels[1:]]
+
+    def curve(self) -> tuple[list[Any], Array]:
+        levels = self.levels[:CURVE_POINTS]
+        return levels, np.array([in_words(level) for level in levels])
+
+    def check(self, value: Any) -> None:
+        if text.category_key(str(value)) not in {text.category_key(str(level)) for level in self.levels}:
+            raise ValueError(f"Column {self.name!r} has no category {value!r}. It has {self.levels[:30]}.")
+
+
+type Feature = Quantity | Category
+
+
+def feature_of(name: str, cells: pd.Series, encoded: NumberColumn | TextColumn | None) -> Feature:
+    """As the model's encoder reads the column, or without one, by the column's type."""
+    if isinstance(encoded, TextColumn):
+        cells = text.as_text(cells)
+        counts = cells.map(text.category_key).value_counts()
+        return Category(name, cells, sorted(encoded.levels, key=lambda level: -counts.get(text.category_key(level), 0)))
+    if encoded:
+        return Quantity(name, cells, encoded.read(cells))
+    if cells.dtype.kind in "biuf":
+        return Quantity(name, cells, cells.to_numpy(float, na_value=np.nan))
+    if cells.dtype.kind in "mM":
+        return Quantity(name, cells, cells.rank().to_numpy())
+    counts = cells.value_counts(dropna=False)
+    return Category(name, cells, counts.index[counts > 0].tolist())
+
+
+def filled_with(value: Any, cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind in "biuf":  # A column of whole numbers may be set to a fraction.
+        return pd.Series(np.nan if pd.isna(value) else value, cells.index)
+    return pd.Series([value] * len(cells), cells.index, cells.dtype)

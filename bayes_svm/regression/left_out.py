@@ -1,0 +1,95 @@
+"""Each training row's predictive distribution with that row left out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import gammaln, ndtr, stdtr
+
+from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.runtime.parallel import thread_map
+
+if TYPE_CHECKING:
+    from bayes_svm.regression.posterior import RegressionPosterior
+
+MOST_CELLS, LEAST_DRAWS = 5e7, 200  # Rows × draws. With many rows no single one matters, so few draws serve.
+
+
+def log_noise_density(residuals: Array, scale: Array, nu: Array | None) -> Array:
+    squares = (residuals / scale) ** 2
+    if nu is None:
+        return -squares / 2 - np.log(np.sqrt(2 * np.pi) * scale)
+    normaliser = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(np.sqrt(np.pi * nu) * scale)
+    return normaliser - (nu + 1) / 2 * np.log1p(squares / nu)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A mixture over the draws, as (rows, draws). Weighting each by 1 / likelihood takes the row out of them."""
+
+    residuals: Array
+    scale: Array
+    nu: Array | None
+    share: Array  # (rows, 1): how much of a whole observation is left out.
+
+    @cached_property
+    def _log_densities(self) -> Array:
+        return log_noise_density(self.residuals, self.scale, self.nu)
+
+    @cached_property
+    def _weights(self) -> Array:
+        weights = np.exp(self.share * (self._log_densities.min(axis=1, keepdims=True) - self._log_densities))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def log_density(self) -> Array:
+        highest = self._log_densities.max(axis=1)
+        return highest + np.log(np.vecdot(self._weights, np.exp(self._log_densities - highest[:, None])) + 1e-300)
+
+    def residual(self) -> Array:
+        return np.vecdot(self._weights, self.residuals)
+
+    def quantile(self) -> Array:
+        """The chance of a value below the row's own."""
+        z = self.residuals / self.scale
+        return np.vecdot(self._weights, ndtr(z) if self.nu is None else stdtr(self.nu, z))
+
+    def efficiency(self) -> Array:
+        """The share of the draws that the weighted ones are worth."""
+        return 1 / np.vecdot(self._weights, self._weights) / self._weights.shape[1]
+
+
+def over_left_out_rows(
+    posterior: "RegressionPosterior", function: Callable[[LeftOut], Array], chosen: Array, integrate: bool = True
+) -> Array:
+    """`function` of the `chosen` training rows, block by block.
+
+    Under a normal likelihood the coefficients are integrated out, so only the scales need weighting. That stays
+    accurate however much a row sways the line.
+    """
+    rows, prior = posterior.training_for("Leaving rows out"), posterior.prior
+    trace = posterior.trace.thinned_to(int(max(MOST_CELLS / len(chosen), LEAST_DRAWS)))
+    values, spectrum = {name: trace.flat(name) for name in trace.posterior}, prior.spectrum
+    sigma, nu = values["sigma"], values.get("nu")
+    ratios = prior.variances_at(values)[:, :-1] / (sigma[:, None] / spectrum.y_sd) ** 2
+    spread = (ratios / (1 + spectrum.singular**2 * ratios)).T
+    of_level = spectrum.intercept / (spectrum.weights.sum() + (sigma / spectrum.y_sd / prior.level_sd) ** 2)
+
+    def of_block(block: slice) -> Array:
+        X, y, share = (
+            rows.X[chosen[block]],
+            rows.y[chosen[block], None],
+            np.minimum(spectrum.weights[chosen[block], None], 1),
+        )
+        if nu is not None or not integrate:
+            return function(
+                LeftOut(y - X @ values["beta"].T - values.get("intercept", 0), sigma, nu, share * integrate)
+            )
+        coordinates = spectrum.coordinates(X)
+        fitted = spectrum.y_centre + spectrum.y_sd * (coordinates * spectrum.singular * spectrum.projections) @ spread
+        leverage = coordinates**2 @ spread + of_level
+        kept = np.maximum(1 - share * leverage, 1e-12)
+        return function(LeftOut((y - fitted) / kept, sigma * np.sqrt(1 + leverage / kept), None, share))
+
+    return np.concatenate(thread_map(of_block, row_blocks(len(chosen), trace.size)))
