@@ -45,7 +45,9 @@ def other_entry_points(options):
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.nc")
         work = {
-            "summary": svc.summary,
+            "effects, 61 columns": lambda: svc.effects(options.uci("german")[0]),
+            "summary, after effects": svc.summary,
+            "to_arviz": svc.to_arviz,
             "loo": svc.loo,
             "compare": lambda: compare(svc),
             "report": lambda: report(svc, Path(folder, "report.html")),

@@ -70,7 +70,12 @@ def test_a_group_effect_is_added_and_predicted(rng):
     assert (draws["shift"][..., 2] > draws["shift"][..., 0]).mean() > 0.99
     with pytest.raises(ValueError, match="'group' has a value for each row"):
         models.predict(model, idata, X)
+    with pytest.raises(ValueError, match="group that the model lacks"):
+        models.predict(model, idata, X[:1], data={"group": [3]})
+    assert models.predict(model, idata, pd.DataFrame(X[:2]).assign(group=[0, 2])).equals(found)
     assert len(model["X"].get_value()) == 300
+    with pytest.raises(ValueError, match="Wrap it"):
+        models.predict(models.svm(X, y, extend=lambda f: f + pm.Normal("shift", shape=3)[group]), idata, X)
 
 
 @pytest.mark.parametrize("normalized", [False, True])

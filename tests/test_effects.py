@@ -4,9 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianRegression, BayesianSVC, datasets, load, phi2, plots
+from bayes_svm.explaining.changes import Change
 from tests.helpers import LIMIT, logistic_rows, word_rows
 
 
@@ -40,6 +44,12 @@ def test_each_effect_is_the_change_in_predict_proba(rng):
             svc.effects(columns=columns)
     assert [x.get_text() for x in plots.effects(svc, "city").get_xticklabels()] == ["Oslo", "Rome", "Lima"]
     assert np.ptp(plots.effects(svc, "age").lines[0].get_ydata()) > 0.9 * table["mean"]["age"]
+
+
+def test_a_change_is_written_with_enough_digits():
+    pairs = (40.681, 40.722), (2002.0, 2018.0), (0.123456, 9.87654), (False, True), (3.0, np.nan)
+    written = ["40.681 → 40.722", "2002 → 2018", "0.123 → 9.88", "False → True", "3 → empty"]
+    assert [str(Change("x", *pair)) for pair in pairs] == written
 
 
 def test_a_regressions_effects_are_its_coefficients(rng):
@@ -80,6 +90,15 @@ def test_many_classes_and_wrapped_classifiers(rng):
         means = model.fit(X, y).effects()["mean"]
         assert means["age", "0"] < -0.2 < 0.2 < means["age", "2"]
         np.testing.assert_allclose(means.groupby(level=0).sum(), 0, atol=1e-3)
+
+
+def test_an_id_that_a_pipeline_drops_has_no_effects(rng):
+    X, y = logistic_rows(rng, 100, 1)
+    X = pd.DataFrame({"x": X[:, 0], "id": [f"row {i}" for i in range(100)]})
+    steps = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
+    table = BayesianCalibratedClassifier(steps, random_state=rng).fit(X, y).effects()
+    assert table.index.tolist() == ["x", "id"]
+    assert table["strength"]["id"] == 0 < table["low"]["x"]
 
 
 def test_the_summary_leads_with_effects_which_a_file_keeps_only_with_its_data(rng, tmp_path):

@@ -28,3 +28,10 @@ def test_a_model_on_words_opens_whole(inference):
     model, expected = load(FIXTURES / f"words_{inference}.nc"), np.load(FIXTURES / "words.npz")
     np.testing.assert_allclose(answers(model, expected["X"]), expected[inference], atol=1e-4)
     np.testing.assert_allclose(model.summary()["mean"], expected[f"{inference}_summary"], atol=1e-6)
+
+
+def test_a_student_t_regression_opens_whole():
+    model, expected = load(FIXTURES / "student.nc"), np.load(FIXTURES / "student.npz")
+    np.testing.assert_allclose(answers(model, pd.read_csv(FIXTURES / "rows.csv")), expected["answers"], atol=1e-6)
+    np.testing.assert_allclose(model.effects()["mean"], expected["effects"], atol=1e-6)
+    assert (model.loo().elpd, model.posterior_.target) == (pytest.approx(expected["loo"]), "size")

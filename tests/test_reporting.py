@@ -6,6 +6,7 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy.special import expit, ndtr
 from sklearn.datasets import make_blobs
@@ -28,8 +29,8 @@ from bayes_svm import (
     report,
     sample,
 )
+from bayes_svm.reporting.forecasts import Forecasts
 from bayes_svm.reporting.metrics import performance, probability_scores
-from bayes_svm.reporting.subjects import Forecasts
 from tests.helpers import LIMIT, logistic_rows
 
 MARKUP, FORMULA = "<script>alert(1)</script>", r"$\frac{$"
@@ -166,11 +167,13 @@ def test_everything_works_through_a_pipeline(rng, tmp_path):
 def test_everything_works_on_a_datatree(rng, tmp_path):
     X, y = logistic_rows(rng, 100, 2)
     X = pd.DataFrame(X, columns=[MARKUP, FORMULA])
-    model = models.svm(X, y)
+    model = models.svm(X, y, C=0.3, sample_weight=np.arange(100) > 9)
     idata = sample(model, random_state=rng)
     assert len(plots.forest(idata).get_yticks()) == 2
     assert "Predicted class changes" in legend(plots.boundary(idata, X, y, model=model))
-    assert plots.confusion(idata, model=model).images[0].get_array().trace() > 1.3
+    confusion = plots.confusion(idata, model=model)
+    assert confusion.images[0].get_array().trace() > 1.3
+    assert sum(int(text.get_text().split()[0]) for text in confusion.texts) == 90
     assert effects(idata, X, model=model)["low"][MARKUP] > 0
     with pytest.raises(ValueError, match="model="):
         plots.reliability(idata)
@@ -178,6 +181,18 @@ def test_everything_works_on_a_datatree(rng, tmp_path):
         report(idata, tmp_path / "report.html", **options)
         page = (tmp_path / "report.html").read_text()
         assert ("How well" in page, "<script" in page, "Converged" in page) == (bool(options), False, True)
+
+
+def test_a_datatree_is_not_scored_on_rows_that_it_cannot_leave_out(rng, tmp_path):
+    X, y = rng.standard_normal((60, 8)), rng.integers(2, size=60)
+    model = models.svm(X, y, kernel="rbf", C=10, gamma=1.0)
+    idata = sample(model, random_state=rng)
+    report(idata, tmp_path / "report.html", model=model)
+    assert "AUC" not in (page := re.sub('src=".*?"', "", (tmp_path / "report.html").read_text()))
+    assert "sway the fit" in page
+    pm.set_data({"X": X[::-1]}, model)
+    with pytest.raises(ValueError, match="'X' has changed"):
+        plots.reliability(idata, model=model)
 
 
 def test_the_boundary_is_where_predict_changes(rng):

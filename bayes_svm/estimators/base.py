@@ -61,13 +61,11 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         A linear fit leads with its 40 clearest weights, and any other with its strongest `effects`. A number for
         `max_weights` shows that many weights instead, even those on a kernel's basis, and None shows them all.
         """
-        posterior, automatic = fitted_posterior(self), isinstance(max_weights, str)
-        if automatic:
+        posterior, automatic, hidden = fitted_posterior(self), isinstance(max_weights, str), list[str]()
+        if isinstance(max_weights, str):
             check_choice(["auto"], max_weights=max_weights)
-        most, hidden = (
-            (SHOWN_WEIGHTS, posterior.unreadable_weights) if isinstance(max_weights, str) else (max_weights, [])
-        )
-        table = summaries.summary(summaries.with_clearest_weights(self.idata_, most, hidden), prob)
+            max_weights, hidden = SHOWN_WEIGHTS, posterior.unreadable_weights
+        table = summaries.summary(summaries.with_clearest_weights(self.idata_, max_weights, hidden), prob)
         attrs = table.attrs | {"notes": posterior.notes()}
         if automatic and not posterior.has_named_weights and has_few_columns(posterior.typical_rows):
             with running(self.n_jobs):

@@ -52,7 +52,7 @@ class Effects:
         check_prob(prob)
         found, count = sorted(self.found, key=lambda effect: -effect.strength.max()), max(len(self.outputs), 1)
         draws, labels = np.vstack([effect.draws for effect in found]), pd.Index([effect.label for effect in found])
-        low, high = hdi(draws, prob).T
+        low, high = np.clip(hdi(draws, prob), *((-1, 1) if self.outputs else (None, None))).T
         columns = {name: np.repeat([getattr(effect, name) for effect in found], count) for name in ("column", "change")}
         columns |= {"mean": draws.mean(axis=1), "sd": draws.std(axis=1), "low": low, "high": high}
         columns["strength"] = np.concatenate([effect.strength for effect in found])
@@ -62,7 +62,7 @@ class Effects:
 
     def leading_draws(self) -> dict[str, Array]:
         """Those of `leading`, each under a name that says what it is."""
-        table, draws = leading(self.table(0.5)).dropna(), {effect.label: effect.draws for effect in self.found}
+        table, draws = leading(self.table(0.5)), {effect.label: effect.draws for effect in self.found}
         classes = table.get("class", self.outputs * len(table))
         return {
             f"{row.column}: {row.change}, on P({name})": draws[str(row.Index)][self.outputs.index(name)]
@@ -126,9 +126,11 @@ class Averages:
     def _effects_of(self, feature: Feature, changes: list[Change]) -> list[Effect]:
         shuffled = feature.cells.iloc[np.random.default_rng(0).permutation(len(self.frame))].set_axis(self.frame.index)
         strength = np.abs(self.predictor.means(self._with(feature, shuffled)) - self._as_given).mean(axis=0)
-        if not changes:
-            nothing = np.full((len(strength), self.predictor.draws(self._given(self.frame[:1])).shape[2]), np.nan)
-            return [Effect(feature.name, feature.name, "constant in these rows", nothing, strength)]
+        unread = not strength.any() and len(feature.cells.drop_duplicates()) > 1  # As when a pipeline drops the column.
+        if unread or not changes:
+            size = self.predictor.draws(self._given(self.frame[:1])).shape[2]
+            draws, words = np.full((len(strength), size), 0 if unread else np.nan), "any" if unread else "none to state"
+            return [Effect(feature.name, feature.name, words, draws, strength)]
         effects, starts = [], {}
         for change in changes:
             if (key := repr(change.start)) not in starts:
@@ -168,10 +170,11 @@ class Averages:
 
 def leading(table: pd.DataFrame) -> pd.DataFrame:
     """Each change, for the class that it moves most. Of a column with many categories, the clearest."""
+    table = table[table["sd"] > 0]
     if table.index.nlevels > 1:
-        size = table["mean"].abs().fillna(0)
+        size = table["mean"].abs()
         table = table.loc[size.groupby(level=0, sort=False).idxmax()].reset_index(level=1)
-    clarity = (table["mean"].abs() / (table["sd"] + 1e-300)).fillna(0)
+    clarity = table["mean"].abs() / table["sd"]
     rank = clarity.groupby(table["column"]).rank(method="first", ascending=False)
     return (table[rank <= MOST_FOR_A_COLUMN] if len(table) > MOST_LEADING else table).head(MOST_LEADING)
 

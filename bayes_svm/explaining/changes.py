@@ -1,6 +1,7 @@
 """The user's columns, and the changes to them whose effects are worth stating."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import pandas as pd
 
 from bayes_svm.arrays import Array
 from bayes_svm.data import cells as text
-from bayes_svm.data.encoding import NumberColumn, TextColumn
+from bayes_svm.data.encoding import FEW_CATEGORIES, NumberColumn, TextColumn
 
 SPAN = (0.1, 0.9)  # Quantiles. Between the quartiles, many a column does nothing though it matters.
-CURVE_POINTS = 21
+CURVE_POINTS, MOST_LEVELS = 21, 50
 
 
 class Change(NamedTuple):
@@ -20,14 +21,21 @@ class Change(NamedTuple):
     end: Any
 
     def __str__(self) -> str:
-        return f"{in_words(self.start)} → {in_words(self.end)}"
+        digits = 3
+        if (
+            isinstance(self.start, Real)
+            and isinstance(self.end, Real)
+            and (gap := abs(float(self.end) - float(self.start))) > 0
+        ):
+            digits += max(int(np.log10(abs(float(self.start)) / gap + 1)), 0)  # Close values need more to differ.
+        return f"{in_words(self.start, digits)} → {in_words(self.end, digits)}"
 
 
-def in_words(value: Any) -> str:
+def in_words(value: Any, digits: int = 3) -> str:
     if pd.isna(value) or (isinstance(value, str) and not value):
         return "empty"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value:.3g}"
+        return f"{value:.0f}" if 10 ** (digits - 1) <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
     return str(value).removesuffix(" 00:00:00")
 
 
@@ -77,7 +85,7 @@ class Category:
     levels: list[Any]  # The commonest first.
 
     def changes(self) -> list[Change]:
-        return [Change(f"{self.name}={in_words(level)}", self.levels[0], level) for level in self.levels[1:]]
+        return [Change(f"{self.name}={in_words(level)}", self.levels[0], level) for level in self.levels[1:MOST_LEVELS]]
 
     def curve(self) -> tuple[list[Any], Array]:
         levels = self.levels[:CURVE_POINTS]
@@ -96,7 +104,8 @@ def feature_of(name: str, cells: pd.Series, encoded: NumberColumn | TextColumn |
     if isinstance(encoded, TextColumn):
         cells = text.as_text(cells)
         counts = cells.map(text.category_key).value_counts()
-        return Category(name, cells, sorted(encoded.levels, key=lambda level: -counts.get(text.category_key(level), 0)))
+        levels = sorted(encoded.levels, key=lambda x: (x != encoded.baseline, -counts.get(text.category_key(x), 0)))
+        return Category(name, cells, levels)
     if encoded:
         return Quantity(name, cells, encoded.read(cells))
     if cells.dtype.kind in "biuf":
@@ -104,7 +113,11 @@ def feature_of(name: str, cells: pd.Series, encoded: NumberColumn | TextColumn |
     if cells.dtype.kind in "mM":
         return Quantity(name, cells, cells.rank().to_numpy())
     counts = cells.value_counts(dropna=False)
-    return Category(name, cells, counts.index[counts > 0].tolist())
+    counts = counts[counts > 0]
+    # Values that seldom repeat are IDs or free text, and a change from one to another says nothing.
+    return Category(
+        name, cells, counts.index[: 1 if len(counts) > max(len(cells) / 2, FEW_CATEGORIES) else None].tolist()
+    )
 
 
 def filled_with(value: Any, cells: pd.Series) -> pd.Series:

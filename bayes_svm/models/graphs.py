@@ -32,12 +32,17 @@ class Unexplained:
     """Marks a 0 that `predict` replaces by a standard normal."""
 
 
+@dataclass(frozen=True)
+class Unextended:
+    """Marks the decision value that a user's `extend` was given."""
+
+
 class Mark(TypeCastingOp):
     """The identity, which compilation removes."""
 
     __props__ = ("meaning",)
 
-    def __init__(self, meaning: Rows | Unexplained) -> None:
+    def __init__(self, meaning: Rows | Unexplained | Unextended) -> None:
         self.meaning = meaning
 
     def make_node(self, *inputs: Any) -> Apply:
@@ -78,7 +83,7 @@ def with_fixed_parts_computed(outputs: Sequence[Any], inputs: Sequence[Any]) -> 
         if varying.intersection(node.inputs):
             varying.update(node.outputs)
             fixed |= {x: None for x in node.inputs if x not in varying and type(x.type) is pt.TensorType}
-    parts = [x for x in fixed if not isinstance(x, Constant) or x.data.size > CONSTANT_SIZE]
+    parts = [x for x in fixed if x.owner or (isinstance(x, Constant) and x.data.size > CONSTANT_SIZE)]
     replacements = {
         part: pt.constant(value) if value.size <= CONSTANT_SIZE else pytensor.shared(value, shape=part.type.shape)
         for part, value in zip(parts, pytensor.function([], parts, mode="FAST_COMPILE")(), strict=True)
@@ -91,11 +96,13 @@ def at_each_draw(outputs: Sequence[Any], draws: dict[Any, Array]) -> list[Array]
     used: list[Any] = [x for x in ancestors(outputs, blockers=draws) if x in draws]
     inputs, shape = [x.type() for x in used], next(iter(draws.values())).shape[:2]
     outputs = graph_replace(list(outputs), dict(zip(used, inputs, strict=True)))
-    function = pm.compile(inputs, with_fixed_parts_computed(outputs, inputs), mode="NUMBA", on_unused_input="ignore")
-    values, results = [np.asarray(draws[x], x.dtype) for x in used], list[Array]()
+    outputs, values = with_fixed_parts_computed(outputs, inputs), [np.asarray(draws[x], x.dtype) for x in used]
+    checking, function = (
+        pm.compile(inputs, outputs, mode=x, on_unused_input="ignore") for x in ("FAST_COMPILE", "NUMBA")
+    )
+    # Machine code would read past the end of an array that an index overshoots, so the first draw runs in Python.
+    results = [np.empty((*shape, *x.shape), x.dtype) for x in checking(*(x[0, 0, ...] for x in values))]
     for place in np.ndindex(shape):
-        answers = function(*(x[*place, ...] for x in values))
-        results = results or [np.empty((*shape, *x.shape), x.dtype) for x in answers]
-        for result, answer in zip(results, answers, strict=True):
+        for result, answer in zip(results, function(*(x[*place, ...] for x in values)), strict=True):
             result[place] = answer
     return results

@@ -20,7 +20,7 @@ from bayes_svm.features.kernels import check_polynomial
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.features.scaling import Scaler
-from bayes_svm.models.graphs import Mark, Rows, Unexplained, expose
+from bayes_svm.models.graphs import Mark, Rows, Unexplained, Unextended, expose
 from bayes_svm.models.kernel_graph import BasisGraph, basis_for
 from bayes_svm.models.observed import observe
 from bayes_svm.models.overrides import Overrides, Priors
@@ -171,7 +171,7 @@ def _weighted_sum(rows: Any, w: Any) -> Any:
 
 
 def _extended(f: Any, extend: Callable[[Any], Any] | None) -> Any:
-    extended = extend(f) if extend else f
+    extended = extend(Mark(Unextended())(f)) if extend else f
     if not isinstance(extended, pt.TensorVariable) or extended.ndim != f.ndim:
         raise ValueError(f"extend must return a tensor shaped like its argument, which has {f.ndim} dimension(s).")
     return extended

@@ -11,4 +11,5 @@ def observe(family: Any, y: Array, weights: Array, rows: Any, **parameters: Any)
     """Its length follows the data's `rows`, so that it can be drawn at new ones. A weight counts as so many copies."""
     family("y", **parameters, observed=y, shape=rows, dims="row")
     if (weights != 1).any():
-        pm.Potential("copies", (weights - 1) * pm.logp(family.dist(**parameters), y))
+        weight = pm.Data("weight", weights, dims="training_row")
+        pm.Potential("copies", (weight - 1) * pm.logp(family.dist(**parameters), y))

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from numpy.typing import ArrayLike
-from pytensor.graph import ancestors, clone_replace
+from pytensor.graph import Constant, ancestors, clone_replace
 from pytensor.sparse import SparseTensorType, as_sparse_variable
 from scipy import sparse
 
 from bayes_svm.arrays import Table, dense, even_normals
-from bayes_svm.data.checks import row_index
-from bayes_svm.models.graphs import Rows, Unexplained, at_each_draw, marked
+from bayes_svm.data.checks import check_length, row_index
+from bayes_svm.models.graphs import Rows, Unexplained, Unextended, at_each_draw, marked
 from bayes_svm.runtime.memory import require_memory
 
 
@@ -27,17 +28,22 @@ def predict(
     "f" is the SVM's decision value, the sigmoid's logit or the regression's mean. A classifier also has "p", the
     probability of the later class; with more than two classes, both have a dimension "class". With label noise,
     "p_recorded" is for the recorded label. `data` gives the new rows' values of any `pm.Data` that you added.
+    So does a column of X with that name.
     """
     if len(found := marked(model, Rows)) != 1:
         raise ValueError("model must come from one call of models.svm, models.regression or models.platt.")
     rows, posterior = found[0], idata["posterior"]
-    reading, replaced = rows.owner.op.meaning, _replaced_data(model, data or {})
+    X, data = _without_data_columns(model, X, data or {})
+    reading, replaced = rows.owner.op.meaning, _replaced_data(model, data)
     outputs = [model[name] for name in reading.outputs.values()]
     count = int(model.dim_lengths["row"].eval(mode="FAST_COMPILE"))
     if X is not None:
         new, given = reading.read(X), {rows.owner.inputs[0], *replaced}
         _check_row_data(model, outputs, given, count)
         count, is_dense = new.shape[0], not isinstance(rows.type, SparseTensorType)
+        for name, given_values in data.items():
+            if "row" in model.named_vars_to_dims.get(name, ())[:1]:
+                check_length(name, np.asarray(given_values), count)
         replaced[rows] = pytensor.shared(dense(new).astype(rows.dtype)) if is_dense else _sparse_constant(new)
         replaced[model.dim_lengths["row"]] = pt.constant(count, dtype=model.dim_lengths["row"].dtype)
     shape = posterior.sizes["chain"], posterior.sizes["draw"]
@@ -48,7 +54,11 @@ def predict(
     draws |= {x: even_normals(np.prod(shape)).reshape(shape) for x in marked(model, Unexplained)}
     inputs = {x: x.type() for x in draws}
     outputs = clone_replace(outputs, replaced | inputs, rebuild_strict=False)  # A constant's shape may change.
-    values = at_each_draw(outputs, {inputs[x]: draws[x] for x in draws})
+    try:
+        values = at_each_draw(outputs, {inputs[x]: draws[x] for x in draws})
+    except IndexError as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"data names a group that the model lacks ({cause}). Build it with spare groups.") from error
     index, dims = row_index(X), ("chain", "draw", "row", "class")
     coords: dict[str, Any] = {dim: posterior[dim].values for dim in dims[:2]} | {"row": np.arange(count)}
     if index is not None and index.nlevels == 1:
@@ -60,6 +70,16 @@ def predict(
 
 def _sparse_constant(rows: Any) -> Any:
     return as_sparse_variable(sparse.csr_matrix(rows))
+
+
+def _without_data_columns(
+    model: pm.Model, X: Any, data: Mapping[str, ArrayLike]
+) -> tuple[Any, Mapping[str, ArrayLike]]:
+    if not isinstance(X, pd.DataFrame):
+        return X, data
+    own = {"X", "scores", "y", "weight", *(model.coords.get("column") or model.coords.get("feature") or ())}
+    names = [x.name for x in model.data_vars if x.name in X.columns and x.name not in own]
+    return X.drop(columns=names), {name: X[name].to_numpy() for name in names} | dict(data)
 
 
 def _replaced_data(model: pm.Model, data: Mapping[str, ArrayLike]) -> dict[Any, Any]:
@@ -79,7 +99,13 @@ def _check_row_data(model: pm.Model, outputs: list[Any], given: set[Any], count:
     for x in set(model.data_vars).intersection(ancestors(outputs, blockers=model.free_RVs)) - given:
         dims = model.named_vars_to_dims.get(x.name)
         if "row" in dims if dims else x.eval(mode="FAST_COMPILE").shape[:1] == (count,):
-            raise ValueError(f"The model's {x.name!r} has a value for each row. Pass data={{{x.name!r}: ...}} too.")
+            raise ValueError(f"The model's {x.name!r} has a value for each row. Give X a column of that name too.")
+    if unextended := marked(model, Unextended):
+        added = ancestors(outputs, blockers=[*unextended, *model.free_RVs])
+        if any(isinstance(x, Constant) and np.shape(x.data)[:1] == (count,) for x in added):
+            raise ValueError(
+                'extend uses an array with a value for each row. Wrap it, as pm.Data(name, ..., dims="row").'
+            )
 
 
 def _draws(model: pm.Model, posterior: Any, outputs: list[Any], changed: set[Any]) -> dict[Any, Any]:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayes_svm.explaining.averages import Averages
 from bayes_svm.explaining.changes import Quantity
+from bayes_svm.reporting.forecasts import Forecasts
 from bayes_svm.reporting.metrics import reliability_bins, share_interval
-from bayes_svm.reporting.subjects import Forecasts
 
 FEW_ROWS = 30
 NEARLY_PERFECT, OVERWHELMING = 0.995, 5  # An AUC or R²; the strongest column's strength over the next one's.

@@ -16,8 +16,9 @@ from bayes_svm.mcmc.trace import Trace
 from bayes_svm.regression.posterior import LEARNED_SCALES, RegressionPosterior
 from bayes_svm.regression.prediction import RegressionPrediction
 from bayes_svm.reporting.deterministic import DeterministicSVM, ordinary_least_squares, sigmoid_counterparts
+from bayes_svm.reporting.fitted import Fitted
+from bayes_svm.reporting.forecasts import label_codes
 from bayes_svm.reporting.metrics import probability_scores
-from bayes_svm.reporting.subjects import Fitted, label_codes
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.prediction import SVMPrediction
 

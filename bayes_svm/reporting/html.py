@@ -19,10 +19,13 @@ from bayes_svm.files import PathLike, write_whole
 from bayes_svm.mcmc import summaries
 from bayes_svm.reporting import cautions, plots
 from bayes_svm.reporting.comparison import compare
+from bayes_svm.reporting.fitted import Fitted
+from bayes_svm.reporting.forecasts import UnscoredError, check_both_or_neither
 from bayes_svm.reporting.metrics import performance
 from bayes_svm.reporting.plots.checks import draw_confusion, draw_reliability, draw_residuals
 from bayes_svm.reporting.plots.influence import draw_curve, draw_effects
-from bayes_svm.reporting.subjects import Fit, Fitted, Sampled, Subject, check_both_or_neither
+from bayes_svm.reporting.sampled import Sampled
+from bayes_svm.reporting.subjects import Fit, Subject, forecasts_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -52,8 +55,11 @@ def report(
         _add_tree(page, estimator, prob)
         if model is None and X is not None:
             raise ValueError("Scoring a DataTree on X and y needs its model. Pass that too, as model=...")
-        if model is not None and ((sampled := Sampled(estimator, model)).classes is not None or X is not None):
-            _add_performance(page, sampled, X, y, prob)
+        try:
+            if model is not None:
+                _add_performance(page, Sampled(estimator, model), X, y, prob)
+        except UnscoredError as error:
+            page["cautions"].append(str(error))
     else:
         _add_estimator(page, Fitted.of(estimator), X, y, prob)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
@@ -115,12 +121,12 @@ def _add_effects(page: Page, effects: Effects, averages: Averages, target: str |
     page["all_effects"] = table = effects.table(prob)
     page["effects"] = leading(table).drop(columns="sd").set_index("column").rename_axis(None)
     page["effects_picture"] = _picture(draw_effects(table, effects.outputs, target, prob))
-    strongest = table.dropna()["column"].unique()[:CURVES]
+    strongest = leading(table)["column"].unique()[:CURVES]
     page["curves"] = {name: _picture(draw_curve(averages, name, target, prob)) for name in strongest}
 
 
 def _add_performance(page: Page, subject: Subject, X: Table | None, y: Column | None, prob: float) -> None:
-    forecasts, classes = subject.forecasts(X, y), subject.classes
+    forecasts, classes = forecasts_of(subject, X, y), subject.classes
     page["scores"] = scores = performance(forecasts, prob)
     if classes is None:
         pictures = {"Errors against predictions": draw_residuals(forecasts, subject.target)}
@@ -145,7 +151,7 @@ def _add_tree(page: Page, idata: xr.DataTree, prob: float) -> None:
     page |= {
         "title": "A posterior",
         "method": f"PyMC model with {posterior.sizes['chain']} chains of {posterior.sizes['draw']:,} draws",
-        "predicted": observed,
+        "predicted": "y" if observed == "hinge" else observed,
         "columns": columns[:NAMED_COLUMNS],
         "column_count": len(columns),
         "verdict": posterior.attrs.get("verdict"),

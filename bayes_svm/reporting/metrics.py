@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import betaincinv, ndtri
 
 from bayes_svm.arrays import Array
-from bayes_svm.reporting.subjects import Forecasts
+from bayes_svm.reporting.forecasts import Forecasts
 
 FLOOR = np.finfo(float).eps  # On a probability whose logarithm is taken.
 

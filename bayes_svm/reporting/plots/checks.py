@@ -7,9 +7,11 @@ from matplotlib.axes import Axes
 from sklearn.metrics import confusion_matrix
 
 from bayes_svm.arrays import Array, Column, Table
+from bayes_svm.reporting.fitted import Fitted
+from bayes_svm.reporting.forecasts import Forecasts
 from bayes_svm.reporting.metrics import probability_scores, reliability_bins, share_interval
 from bayes_svm.reporting.plots.style import BLUE, MOST_POINTS, axes_for, plain
-from bayes_svm.reporting.subjects import Fit, Fitted, Forecasts, subject_of
+from bayes_svm.reporting.subjects import Fit, forecasts_of, subject_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -39,19 +41,25 @@ def confusion(
     return draw_confusion(*_class_forecasts(estimator, model, X, y), most, ax)
 
 
-def residuals(estimator: Fit, X: Table | None = None, y: Column | None = None, ax: Axes | None = None) -> Axes:
+def residuals(
+    estimator: Fit,
+    X: Table | None = None,
+    y: Column | None = None,
+    ax: Axes | None = None,
+    model: "pm.Model | None" = None,
+) -> Axes:
     """A regression's errors against its predictions."""
-    fitted = Fitted.of(estimator)
-    if fitted.classes is not None:
+    subject = subject_of(estimator, model)
+    if subject.classes is not None:
         raise TypeError("plots.residuals needs a regression. See plots.reliability.")
-    return draw_residuals(fitted.forecasts(X, y), fitted.target, ax)
+    return draw_residuals(forecasts_of(subject, X, y), subject.target, ax)
 
 
 def _class_forecasts(fit: Fit, model: "pm.Model | None", X: Table | None, y: Column | None) -> tuple[Forecasts, Array]:
     subject = subject_of(fit, model)
     if subject.classes is None:
         raise TypeError("This plot needs a classifier. See plots.residuals.")
-    return subject.forecasts(X, y), subject.classes
+    return forecasts_of(subject, X, y), subject.classes
 
 
 def draw_reliability(forecasts: Forecasts, classes: Array, prob: float, ax: Axes | None = None) -> Axes:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 
 from bayes_svm.arrays import Table
 from bayes_svm.explaining.averages import Averages, leading
@@ -47,7 +48,7 @@ def draw_effects(
     shown = leading(table)[::-1]
     names = [f"{plain(row.column)}: {plain(row.change)}" for row in shown.itertuples()]
     if "class" in shown:
-        names = [f"{name}, on {plain(label)}" for name, label in zip(names, shown["class"], strict=True)]
+        names = [f"{name}, on P({plain(label)})" for name, label in zip(names, shown["class"], strict=True)]
     ax, rows = axes_for(ax, 1.2 + 0.24 * len(shown), 7.5), np.arange(len(shown))
     ax.axvline(0, color="0.7", linewidth=1)
     ax.hlines(rows, shown["low"], shown["high"], color=BLUE)
@@ -75,6 +76,8 @@ def draw_curve(averages: Averages, column: str | int, target: str | None, prob: 
         names = [plain(in_words(value)) for value in feature.curve()[0]]
         ax.set_xticks(range(len(names)), names, rotation=45 * (sum(map(len, names)) > 35), rotation_mode="xtick")
         ax.set_xlim(-0.5, len(names) - 0.5)
+    elif feature.cells.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set(xlabel=plain(feature.name), ylabel=f"Average {predicted_quantity(outputs, target)}")
     if len(outputs) > 1:
         ax.legend(fontsize=8)

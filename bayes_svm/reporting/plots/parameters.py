@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from bayes_svm.arrays import Array
 from bayes_svm.mcmc.summaries import clearest, hdi, with_clearest_weights
 from bayes_svm.regression.posterior import RegressionPosterior
+from bayes_svm.reporting.fitted import Fitted
 from bayes_svm.reporting.plots.style import BLUE, COLOURS, RED, axes_for, plain
-from bayes_svm.reporting.subjects import Fit, Fitted
+from bayes_svm.reporting.subjects import Fit
 from bayes_svm.svm.posterior import SVMPosterior
 
 

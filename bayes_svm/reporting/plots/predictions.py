@@ -15,8 +15,10 @@ from bayes_svm.explaining.averages import DRAWS
 from bayes_svm.mcmc.summaries import check_prob, hdi
 from bayes_svm.regression.prediction import RegressionPrediction
 from bayes_svm.reporting.deterministic import DeterministicSVM, ordinary_least_squares, sigmoid_counterparts
+from bayes_svm.reporting.fitted import Fitted
 from bayes_svm.reporting.plots.style import BLUE, COLOURS, GREEN, MARKERS, MOST_POINTS, RED, axes_for, plain
-from bayes_svm.reporting.subjects import Fit, Fitted, Sampled, Subject, class_draws, class_means, subject_of
+from bayes_svm.reporting.sampled import Sampled
+from bayes_svm.reporting.subjects import Fit, Subject, class_draws, class_means, subject_of
 from bayes_svm.svm.posterior import SVMPosterior
 
 if TYPE_CHECKING:
@@ -103,7 +105,11 @@ def regression(
     if subject.classes is not None:
         raise TypeError("plots.regression needs a regression. See plots.effects.")
     if isinstance(subject, Sampled):
-        X, y, names = subject.model["X"].get_value(), subject.observed, list(subject.model.coords["feature"] or ())
+        X, y, names = (
+            subject.training_data("X"),
+            subject.training_data("y"),
+            list(subject.model.coords["feature"] or ()),
+        )
     else:
         training = subject.posterior.training_for("plots.regression")
         X, y, names = training.X, training.y, subject.posterior.column_names
@@ -153,7 +159,7 @@ def sigmoid(
     if isinstance(subject, Sampled):
         if "scores" not in subject.model.named_vars:
             raise ValueError("Of the builders, only models.platt has a sigmoid.")
-        scores = _spanning(subject.model["scores"].get_value())
+        scores = _spanning(subject.training_data("scores"))
         draws = subject.draws(scores)[:, 0]
         mean = draws.mean(axis=1)
     else:

@@ -1,0 +1,41 @@
+"""Predictions beside what happened."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_svm.arrays import Array, Column, Table
+from bayes_svm.data.checks import check_length
+
+
+class UnscoredError(ValueError):
+    """The training rows cannot show how well this fit predicts."""
+
+
+class Forecasts(NamedTuple):
+    """Predictions that were made without their rows: probabilities and class numbers, or else two sets of numbers."""
+
+    predicted: Array
+    observed: Array
+    weights: Array
+    quantiles: Array | None = None  # Of each observed number in its predictive distribution, where that is known.
+    copies: float = 1.0  # Weights count independent rows. Each of those stands for so many of the user's.
+
+
+def label_codes(classes: Array, y: Column, rows: int) -> Array:
+    y = np.ravel(y)
+    check_length("y", y, rows)
+    codes = pd.Index(classes).get_indexer(pd.Index(y))
+    if codes.min() < 0:
+        raise ValueError(f"y holds {y.tolist()[codes.argmin()]!r}, which is not one of the fitted classes.")
+    return codes
+
+
+def check_both_or_neither(X: Table | None, y: Column | None) -> None:
+    if (X is None) != (y is None):
+        raise ValueError("Pass both X and y, or neither.")
+
+
+def of_every_class(proba: Array) -> Array:
+    return np.concatenate([1 - proba, proba], axis=1) if proba.shape[1] == 1 else proba
