@@ -37,9 +37,7 @@ class Posterior[Training]:
     training: Training | None  # None once saved without the data.
     encoder: Encoder | None = None  # Of a model that was fitted to a frame.
     example_rows: Table | None = None  # They show `save` what the user's own code takes. They are never saved.
-    typical_rows: Table | None = (
-        None  # A random sample of the rows as they were given, over which effects are averaged.
-    )
+    typical_rows: Table | None = None  # A random sample of the rows as given, over which effects are averaged.
     target: str | None = None  # The name of y, if it had one.
 
     def __repr__(self) -> str:

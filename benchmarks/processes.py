@@ -46,7 +46,7 @@ def other_entry_points(options):
         model = Path(folder, "model.nc")
         work = {
             "effects, 61 columns": lambda: svc.effects(options.uci("german")[0]),
-            "summary, after effects": svc.summary,
+            "summary, with effects": svc.summary,
             "to_arviz": svc.to_arviz,
             "loo": svc.loo,
             "compare": lambda: compare(svc),

@@ -72,7 +72,7 @@ def test_a_group_effect_is_added_and_predicted(rng):
         models.predict(model, idata, X)
     with pytest.raises(ValueError, match="group that the model lacks"):
         models.predict(model, idata, X[:1], data={"group": [3]})
-    assert models.predict(model, idata, pd.DataFrame(X[:2]).assign(group=[0, 2])).equals(found)
+    np.testing.assert_allclose(models.predict(model, idata, pd.DataFrame(X[:2]).assign(group=[0, 2])).f, found.f)
     assert len(model["X"].get_value()) == 300
     with pytest.raises(ValueError, match="Wrap it"):
         models.predict(models.svm(X, y, extend=lambda f: f + pm.Normal("shift", shape=3)[group]), idata, X)

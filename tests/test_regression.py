@@ -122,6 +122,13 @@ def test_repeated_rows_do_not_pass_for_a_perfect_fit(rng):
     np.testing.assert_allclose(repeated.coef_, once.coef_, atol=1e-6)
 
 
+def test_repeats_of_a_discrete_outcome_count_in_full(rng):
+    level = rng.integers(5, size=2000)
+    y = (rng.random(2000) < 0.2 + level / 10) * 1.0
+    fit = BayesianRegression(random_state=rng).fit(pd.DataFrame({"level": pd.Categorical(level)}), y)
+    assert fit.effects()["sd"].mean() == pytest.approx(np.sqrt(0.22 * 2 / 400), rel=0.1)
+
+
 @pytest.mark.parametrize(("likelihood", "columns"), [("normal", 2), ("normal", 30), ("student_t", 2)])
 def test_loo_agrees_with_refitting(rng, likelihood, columns):
     X = rng.standard_normal((25, columns))

@@ -195,6 +195,15 @@ def test_a_datatree_is_not_scored_on_rows_that_it_cannot_leave_out(rng, tmp_path
         plots.reliability(idata, model=model)
 
 
+def test_a_wide_student_t_is_not_flattered(rng):
+    X, y = rng.standard_normal((40, 100)), rng.standard_normal(40)
+    fit = BayesianRegression(likelihood="student_t", random_state=rng).fit(X, y + 3 * X[:, 0])
+    with pytest.raises(ValueError, match="sway the fit"):
+        plots.residuals(fit)
+    with pytest.warns(UserWarning, match="sway the fit"):
+        assert fit.loo().warning
+
+
 def test_the_boundary_is_where_predict_changes(rng):
     X = rng.standard_normal((2000, 2))
     y = rng.random(2000) < expit(1.2 * X[:, 0] - 3)

@@ -13,6 +13,7 @@ from bayes_svm.data.typical import typical_rows
 from bayes_svm.estimators.base import BayesianEstimator, ReadsColumns, fitted_posterior
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.models.regression_prior import LIKELIHOODS
+from bayes_svm.regression.left_out import outliers
 from bayes_svm.regression.posterior import RegressionPosterior, RegressionRows
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.scope import running
@@ -114,7 +115,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         one on the line.
         """
         with running(self.n_jobs):
-            return fitted_posterior(self).outliers(top)
+            return outliers(fitted_posterior(self), top)
 
     def to_pymc(self) -> "pm.Model":
         """The PyMC model of this posterior."""

@@ -59,7 +59,7 @@ def elpd_data(
     from arviz_stats.utils import ELPDDataLOO
 
     if unreliable_rows:
-        warnings.warn(f"{unreliable_rows} row(s) sway the fit too much to be left out reliably.", stacklevel=4)
+        warnings.warn(f"{unreliable_rows} row(s) sway the fit too much to be left out reliably.", stacklevel=5)
     deviations = pointwise - pointwise.mean()
     return ELPDDataLOO(
         elpd=pointwise.sum(),

@@ -23,9 +23,9 @@ LOG_EXCESS_NU = (1.1, 1.0)  # The mean and sd of log(nu − 1). Below nu = 1, a 
 class RegressionPrior:
     """In the spectrum's units, sigma ~ HalfCauchy(1), and the coefficients are normal along each direction.
 
-    Given a `scale`, that is their sd. Otherwise X·beta has the prior variance `signal`, which is
-    learned. A share `evenness` of that is spread evenly over the directions, and the rest over the columns. So a
-    small difference between correlated columns can matter, though a prior on each column alone would rule it out.
+    Given a `scale`, that is their sd. Otherwise X·beta has the prior variance `signal`, which is learned. A share
+    `evenness` of that is spread evenly over the directions, and the rest over the columns. So a small difference
+    between correlated columns can matter, though a prior on each column alone would rule it out.
     """
 
     spectrum: Spectrum

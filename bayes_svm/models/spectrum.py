@@ -75,12 +75,16 @@ def _counted_weights(X: Array, y: Array, weights: Array, coefficients: int) -> t
 
     A row's copies agree exactly, so a line that can pass through every distinct row would be taken to have no noise.
     They therefore count once until there are as many distinct rows as coefficients, and in full from twice as many.
+    They always count in full if the same columns come with different y, since they are then separate observations.
     """
     used = np.flatnonzero(weights)
     if len(np.unique(y[used[: 200 * coefficients]])) >= 100 * coefficients:
         return weights, len(used)
-    kinds = np.unique(hash_rows(X)[used] + hash_rows(y[used, None]) * np.uint64(3), return_inverse=True)[1]
+    places = hash_rows(X)[used]
+    kinds = np.unique(places + hash_rows(y[used, None]) * np.uint64(3), return_inverse=True)[1]
     totals, counted = np.bincount(kinds, weights[used]), weights.copy()
+    if len(np.unique(places)) < len(totals):
+        return weights, max(len(totals), round(totals.sum()))
     counted[used] *= np.maximum(totals[kinds], 1) ** np.clip(len(totals) / coefficients - 2, -1, 0)
     return counted, len(totals)
 

@@ -6,14 +6,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln, ndtr, stdtr
 
 from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.mcmc.summaries import elpd_data
 from bayes_svm.runtime.parallel import thread_map
 
 if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
+
     from bayes_svm.regression.posterior import RegressionPosterior
 
+LEAST_EFFICIENCY = 0.05  # Of the draws, once they are weighted to leave a row out.
 MOST_CELLS, LEAST_DRAWS = 5e7, 200  # Rows × draws. With many rows no single one matters, so few draws serve.
 
 
@@ -55,15 +60,46 @@ class LeftOut:
         z = self.residuals / self.scale
         return np.vecdot(self._weights, ndtr(z) if self.nu is None else stdtr(self.nu, z))
 
-    def efficiency(self) -> Array:
-        """The share of the draws that the weighted ones are worth."""
-        return 1 / np.vecdot(self._weights, self._weights) / self._weights.shape[1]
+    def unreliable(self) -> Array:
+        """Whether a few draws carry all the weight."""
+        return 1 / np.vecdot(self._weights, self._weights) < LEAST_EFFICIENCY * self._weights.shape[1]
 
 
-def over_left_out_rows(
-    posterior: "RegressionPosterior", function: Callable[[LeftOut], Array], chosen: Array, integrate: bool = True
+def loo(posterior: "RegressionPosterior") -> "ELPDData":
+    used = posterior.training_for("loo").used
+    without, unreliable = _over_rows(posterior, lambda x: np.c_[x.log_density(), x.unreliable()], used).T
+    within, weights = (
+        _over_rows(posterior, LeftOut.log_density, used, leave=False),
+        posterior.prior.spectrum.weights[used],
+    )
+    return elpd_data(weights * without, weights @ (within - without), posterior.trace.size, None, int(unreliable.sum()))
+
+
+def predictions(posterior: "RegressionPosterior", chosen: Array) -> pd.DataFrame:
+    """For some training rows: y, what the other rows predict for it, and the chance they give of a lower value."""
+    rows = posterior.training_for("Leaving rows out")
+    residual, quantile, unreliable = _over_rows(
+        posterior, lambda x: np.c_[x.residual(), x.quantile(), x.unreliable()], chosen
+    ).T
+    columns = {"y": rows.y[chosen], "expected": rows.y[chosen] - residual, "quantile": quantile}
+    return pd.DataFrame(columns | {"unreliable": unreliable}, chosen if rows.index is None else rows.index[chosen])
+
+
+def outliers(posterior: "RegressionPosterior", top: int | None) -> pd.DataFrame:
+    used, trace = posterior.training_for("outliers").used, posterior.trace
+    order = np.argsort(-np.abs(_over_rows(posterior, LeftOut.residual, used)), kind="stable")
+    found = predictions(posterior, used[order[:top]])
+    table = found[["y", "expected"]].assign(tail_proba=2 * np.minimum(found["quantile"], 1 - found["quantile"]))
+    if posterior.likelihood == "student_t":
+        nu, sigma = np.median(trace.flat("nu")), np.median(trace.flat("sigma"))
+        table["weight"] = nu / (nu + ((table["y"] - table["expected"]) / sigma) ** 2)
+    return table
+
+
+def _over_rows(
+    posterior: "RegressionPosterior", function: Callable[[LeftOut], Array], chosen: Array, leave: bool = True
 ) -> Array:
-    """`function` of the `chosen` training rows, block by block.
+    """`function` of the `chosen` training rows, block by block. Without `leave`, the rows stay in the fit.
 
     Under a normal likelihood the coefficients are integrated out, so only the scales need weighting. That stays
     accurate however much a row sways the line.
@@ -77,15 +113,10 @@ def over_left_out_rows(
     of_level = spectrum.intercept / (spectrum.weights.sum() + (sigma / spectrum.y_sd / prior.level_sd) ** 2)
 
     def of_block(block: slice) -> Array:
-        X, y, share = (
-            rows.X[chosen[block]],
-            rows.y[chosen[block], None],
-            np.minimum(spectrum.weights[chosen[block], None], 1),
-        )
-        if nu is not None or not integrate:
-            return function(
-                LeftOut(y - X @ values["beta"].T - values.get("intercept", 0), sigma, nu, share * integrate)
-            )
+        X, y = rows.X[chosen[block]], rows.y[chosen[block], None]
+        share = np.minimum(spectrum.weights[chosen[block], None], 1) * leave
+        if nu is not None or not leave:
+            return function(LeftOut(y - X @ values["beta"].T - values.get("intercept", 0), sigma, nu, share))
         coordinates = spectrum.coordinates(X)
         fitted = spectrum.y_centre + spectrum.y_sd * (coordinates * spectrum.singular * spectrum.projections) @ spread
         leverage = coordinates**2 @ spread + of_level

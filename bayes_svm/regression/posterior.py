@@ -11,13 +11,13 @@ from scipy.special import ndtr, stdtrit
 from bayes_svm.arrays import Array, Table, even_normals
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.mcmc.chains import Draws, Plan
-from bayes_svm.mcmc.summaries import elpd_data
 from bayes_svm.mcmc.trace import Trace
 from bayes_svm.models.regression_prior import RegressionPrior
 from bayes_svm.models.spectrum import Spectrum
 from bayes_svm.posterior import Checks, Posterior
+from bayes_svm.regression import left_out
+from bayes_svm.regression.checks import regression_checks
 from bayes_svm.regression.density import RegressionDensity
-from bayes_svm.regression.left_out import LeftOut, log_noise_density, over_left_out_rows
 from bayes_svm.regression.mode import normal_mode
 from bayes_svm.regression.prediction import RegressionPrediction
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
 
 LEARNED_SCALES = ("signal", "evenness")
-LEAST_EFFICIENCY = 0.02  # Of the draws, once they are weighted to leave a row out.
 
 
 @dataclass(frozen=True)
@@ -75,13 +74,12 @@ class RegressionPosterior(Posterior[RegressionRows]):
         named = _named(draws.values, width, intercept, others)
         trace = Trace(named, draws.stats, inference, draws.verdict("Raise draws."), draws.thinning)
         trace.dims, trace.coords = {"beta": ["feature"]}, {"feature": column_names}
+        sampled_mean = np.r_[[0.0] * (not intercept), draws.values[..., : -len(others)].mean(axis=(0, 1))]
         posterior = cls(
             trace=trace,
             training=rows,
             reader=reader,
-            mean=normal.mean()
-            if normal
-            else np.r_[[0.0] * (not intercept), draws.values[..., : -len(others)].mean((0, 1))],
+            mean=normal.mean() if normal else sampled_mean,
             prior_scale=prior_scale,
             sigma_scale=prior.spectrum.y_sd,
             n_rows=len(rows.used),
@@ -134,9 +132,9 @@ class RegressionPosterior(Posterior[RegressionRows]):
     def errors(self) -> Array:
         """A new observation's, for each draw."""
         unit = even_normals(self.trace.size)
-        return self.trace.flat("sigma") * (
-            unit if self.likelihood == "normal" else stdtrit(self.trace.flat("nu"), ndtr(unit))
-        )
+        if self.likelihood == "student_t":
+            unit = stdtrit(self.trace.flat("nu"), ndtr(unit))
+        return self.trace.flat("sigma") * unit
 
     @cached_property
     def column_sds(self) -> Array:
@@ -160,59 +158,14 @@ class RegressionPosterior(Posterior[RegressionRows]):
         )
 
     def loo(self) -> "ELPDData":
-        used = self.training_for("loo").used
-        left_out, efficiency = over_left_out_rows(self, lambda x: np.c_[x.log_density(), x.efficiency()], used).T
-        fitted, weights = over_left_out_rows(self, LeftOut.log_density, used, False), self.prior.spectrum.weights[used]
-        unsure = int(np.count_nonzero(efficiency < LEAST_EFFICIENCY))
-        return elpd_data(weights * left_out, weights @ (fitted - left_out), self.trace.size, unreliable_rows=unsure)
-
-    def left_out(self, chosen: Array) -> pd.DataFrame:
-        """For some training rows: y, what the other rows predict for it, and the chance they give of a lower value."""
-        rows = self.training_for("Leaving rows out")
-        residual, quantile = over_left_out_rows(self, lambda x: np.c_[x.residual(), x.quantile()], chosen).T
-        columns = {"y": rows.y[chosen], "expected": rows.y[chosen] - residual, "quantile": quantile}
-        return pd.DataFrame(columns, chosen if rows.index is None else rows.index[chosen])
-
-    def outliers(self, top: int | None) -> pd.DataFrame:
-        rows = self.training_for("outliers")
-        residuals = over_left_out_rows(self, LeftOut.residual, rows.used)
-        table = self.left_out(rows.used[np.argsort(-np.abs(residuals), kind="stable")[:top]])
-        quantile = table.pop("quantile")
-        table["tail_proba"] = 2 * np.minimum(quantile, 1 - quantile)
-        if self.likelihood == "student_t":
-            nu, z = (
-                np.median(self.trace.flat("nu")),
-                (table["y"] - table["expected"]) / np.median(self.trace.flat("sigma")),
-            )
-            table["weight"] = nu / (nu + z**2)
-        return table
+        return left_out.loo(self)
 
     @property
     def n_observed(self) -> int:
         return len(self.training_for("to_arviz").used)
 
     def checks(self, chosen: Array, rng: np.random.Generator) -> Checks:
-        rows = self.training_for("to_arviz")
-        chosen, posterior = rows.used[chosen], {name: self.trace.flat(name) for name in self.trace.posterior}
-        X, y, prior = rows.X[chosen], rows.y[chosen], self.prior.draws(self.likelihood, self.trace.size, rng)
-
-        def line(values: dict[str, Array]) -> tuple[Array, Array, Array | None]:
-            means = values["beta"] @ X.T + np.reshape(values.get("intercept", 0), (-1, 1))
-            return means, values["sigma"][:, None], values["nu"][:, None] if "nu" in values else None
-
-        def replicates(means: Array, sigma: Array, nu: Array | None) -> Array:
-            return means + sigma * (rng.standard_normal(means.shape) if nu is None else rng.standard_t(nu, means.shape))
-
-        means, sigma, nu = line(posterior)
-        return Checks(
-            observed=y,
-            rows=chosen if rows.index is None else rows.index[chosen],
-            log_likelihood=self.prior.spectrum.weights[chosen] * log_noise_density(y - means, sigma, nu),
-            posterior_predictive=replicates(means, sigma, nu),
-            prior_predictive=replicates(*line(prior)),
-            prior=prior,
-            log_prior=self.prior.log_densities(self.likelihood, posterior),
-        )
+        return regression_checks(self, chosen, rng)
 
 
 def _student(prior: RegressionPrior, rows: RegressionRows) -> Any:
@@ -237,11 +190,8 @@ def _sample_by_nuts(
     spectrum, intercept = prior.spectrum, prior.spectrum.intercept
     X, y = (rows.X - spectrum.x_centre) / spectrum.x_sd, (rows.y - spectrum.y_centre) / spectrum.y_sd
     options: dict[str, Any] = {"likelihood": likelihood, "intercept": intercept, "prior_scale": prior.scale}
-    draws = nuts_draws(
-        models.regression(X, y, sample_weight=rows.weights, **options),
-        plan,
-        ["intercept"] * intercept + ["beta", *others],
-    )
+    model = models.regression(X, y, sample_weight=rows.weights, **options)
+    draws = nuts_draws(model, plan, ["intercept"] * intercept + ["beta", *others])
     values = draws.values.reshape(plan.chains * plan.draws, -1)
     level, coefficients, sigma, rest = np.split(values, np.cumsum([intercept, X.shape[1], 1]), axis=1)
     line = spectrum.in_users_units(level.sum(axis=1), coefficients, sigma)[:, int(not intercept) :]

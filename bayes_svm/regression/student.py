@@ -15,7 +15,7 @@ from bayes_svm.runtime.jit import compiled
 
 TUNE = 200
 FIRST_NU, FIRST_EVENNESS = 4.0, 0.5
-TAMED = 4.0  # Sigmas. Residuals are cut to this where they only place z.
+TAMED = 30.0  # Sigmas. Residuals are cut to this where they only place z.
 EXACT = 1e-12  # Smaller residuals, in sds of y, are rounding error.
 ON_A_LINE = 'Most rows lie exactly on one line, so a Student-t would take sigma to be 0. Use likelihood="normal".'
 TILE = 512  # Rows whose residuals stay in the processor's cache between the two passes over the columns.

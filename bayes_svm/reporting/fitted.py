@@ -10,8 +10,9 @@ from bayes_svm.arrays import Array, Column, Table
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.estimators.base import BayesianEstimator, fitted_posterior
 from bayes_svm.explaining.averages import Averages
+from bayes_svm.regression.left_out import predictions
 from bayes_svm.regression.posterior import RegressionPosterior
-from bayes_svm.reporting.forecasts import Forecasts, label_codes
+from bayes_svm.reporting.forecasts import Forecasts, check_left_out, label_codes
 from bayes_svm.runtime.scope import running
 
 LEFT_OUT_ROWS = 5000  # Of a regression.
@@ -77,7 +78,8 @@ class Fitted:
             training = self.posterior.training_for("Scoring without X and y")
             if isinstance(self.posterior, RegressionPosterior):
                 chosen = np.sort(np.random.default_rng(0).permutation(training.used)[:LEFT_OUT_ROWS])
-                observed, expected, quantiles = self.posterior.left_out(chosen).to_numpy().T
+                observed, expected, quantiles, unreliable = predictions(self.posterior, chosen).to_numpy().T
+                check_left_out(unreliable)
                 return Forecasts(expected, observed, self.posterior.prior.spectrum.weights[chosen], quantiles)
             density = training.density
             proba = self.posterior.calibration.proba(density.given_scores, recorded=True)

@@ -8,6 +8,8 @@ import pandas as pd
 from bayes_svm.arrays import Array, Column, Table
 from bayes_svm.data.checks import check_length
 
+MOST_UNRELIABLE = 0.05  # Of the rows, when they are left out by importance sampling.
+
 
 class UnscoredError(ValueError):
     """The training rows cannot show how well this fit predicts."""
@@ -30,6 +32,13 @@ def label_codes(classes: Array, y: Column, rows: int) -> Array:
     if codes.min() < 0:
         raise ValueError(f"y holds {y.tolist()[codes.argmin()]!r}, which is not one of the fitted classes.")
     return codes
+
+
+def check_left_out(unreliable: Array) -> None:
+    if (share := unreliable.mean()) > MOST_UNRELIABLE:
+        raise UnscoredError(
+            f"{share:.0%} of the rows sway the fit too much to be left out. To score it, pass held-out X and y."
+        )
 
 
 def check_both_or_neither(X: Table | None, y: Column | None) -> None:

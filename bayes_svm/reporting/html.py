@@ -15,6 +15,7 @@ from bayes_svm.arrays import Column, Table
 from bayes_svm.data.checks import row_count, target_name
 from bayes_svm.data.typical import has_few_columns, typical_rows
 from bayes_svm.explaining.averages import Averages, Effects, leading
+from bayes_svm.explaining.changes import in_words
 from bayes_svm.files import PathLike, write_whole
 from bayes_svm.mcmc import summaries
 from bayes_svm.reporting import cautions, plots
@@ -55,11 +56,8 @@ def report(
         _add_tree(page, estimator, prob)
         if model is None and X is not None:
             raise ValueError("Scoring a DataTree on X and y needs its model. Pass that too, as model=...")
-        try:
-            if model is not None:
-                _add_performance(page, Sampled(estimator, model), X, y, prob)
-        except UnscoredError as error:
-            page["cautions"].append(str(error))
+        if model is not None:
+            _add_performance(page, Sampled(estimator, model), X, y, prob)
     else:
         _add_estimator(page, Fitted.of(estimator), X, y, prob)
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
@@ -71,15 +69,11 @@ def _add_estimator(page: Page, fitted: Fitted, X: Table | None, y: Column | None
     estimator, posterior = fitted.estimator, fitted.posterior
     posterior.training_for("report")
     trace, target = posterior.trace, fitted.target or target_name(y)
+    steps = [", ".join(type(x).__name__ for _, x in pipeline.steps) for pipeline in fitted.steps[::-1]]
     summary = estimator.summary(prob, "auto" if posterior.has_named_weights else 0)
     page |= {
         "title": f"Predicting {target}" if target else f"{type(estimator).__name__} report",
-        "method": " after ".join(
-            [
-                type(estimator).__name__,
-                *[", ".join(type(x).__name__ for _, x in step.steps) for step in fitted.steps[::-1]],
-            ]
-        ),
+        "method": " after ".join([type(estimator).__name__, *steps]),
         "predicted": posterior.describe(),
         "settings": estimator.settings(),
         "verdict": trace.verdict.text,
@@ -90,12 +84,10 @@ def _add_estimator(page: Page, fitted: Fitted, X: Table | None, y: Column | None
         "trace": None if trace.inference == "ep" else _picture(plots.trace(estimator, prob=prob)),
         "comparison": compare(estimator, None if X is None else fitted.transformed(X), y, prob),
     }
+    # A Pipeline's own columns are known only from X, as are those of a file that kept no sample of its rows.
     rows = X if X is not None and (fitted.steps or posterior.typical_rows is None) else None
-    averages = (
-        fitted.averages(rows)
-        if has_few_columns(posterior.typical_rows if rows is None else typical_rows(rows))
-        else None
-    )
+    sample = posterior.typical_rows if rows is None else typical_rows(rows)
+    averages = fitted.averages(rows) if has_few_columns(sample) else None
     columns = list(averages.features if averages else getattr(estimator, "feature_names_in_", ()))
     page |= {
         "columns": columns[:NAMED_COLUMNS],
@@ -126,7 +118,11 @@ def _add_effects(page: Page, effects: Effects, averages: Averages, target: str |
 
 
 def _add_performance(page: Page, subject: Subject, X: Table | None, y: Column | None, prob: float) -> None:
-    forecasts, classes = forecasts_of(subject, X, y), subject.classes
+    try:
+        forecasts, classes = forecasts_of(subject, X, y), subject.classes
+    except UnscoredError as error:
+        page["cautions"].append(str(error))
+        return
     page["scores"] = scores = performance(forecasts, prob)
     if classes is None:
         pictures = {"Errors against predictions": draw_residuals(forecasts, subject.target)}
@@ -164,11 +160,7 @@ def _add_tree(page: Page, idata: xr.DataTree, prob: float) -> None:
 
 
 def _table(table: pd.DataFrame) -> Markup:
-    return Markup(
-        table.to_html(
-            escape=True, border=0, na_rep="", float_format=lambda x: f"{x:,.0f}" if 1000 <= abs(x) < 1e9 else f"{x:.3g}"
-        )
-    )
+    return Markup(table.to_html(escape=True, border=0, na_rep="", float_format=in_words))
 
 
 def _picture(drawing: Any) -> str:

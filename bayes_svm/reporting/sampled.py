@@ -9,12 +9,12 @@ import xarray as xr
 
 from bayes_svm.arrays import Array, Column, Table, even_normals
 from bayes_svm.explaining.averages import DRAWS, Averages
-from bayes_svm.reporting.forecasts import Forecasts, UnscoredError, label_codes, of_every_class
+from bayes_svm.reporting.forecasts import Forecasts, UnscoredError, check_left_out, label_codes, of_every_class
 
 if TYPE_CHECKING:
     import pymc as pm
 
-GOOD_PARETO_SHAPE, MOST_DOUBTFUL = 0.7, 0.05
+GOOD_PARETO_SHAPE = 0.7
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,5 @@ def _left_out_shares(log_likelihoods: Array) -> Array:
     )  # A tail of equal values cannot be fitted.
     with warnings.catch_warnings(action="ignore"):
         log_shares, shapes = array_stats.psislw(untied)
-    if (doubtful := np.mean(~(shapes < GOOD_PARETO_SHAPE))) > MOST_DOUBTFUL:
-        raise UnscoredError(
-            f"{doubtful:.0%} of the rows sway the fit too much to be left out. To score it, pass held-out X and y."
-        )
+    check_left_out(~(shapes < GOOD_PARETO_SHAPE))
     return np.exp(log_shares)

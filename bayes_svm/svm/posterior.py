@@ -174,22 +174,22 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         drawn = zip("wb", functions.as_reported(normals[..., :-1], normals[..., -1]), strict=True)
         checks.prior = {name: x.reshape(self.trace.flat(name).shape) for name, x in drawn} | checks.prior
         if functions.keeps_every_weight:
-            expansion, total, of_prior = (
-                self._expansion(self.training_for("to_arviz")),
-                np.zeros(len(w)),
-                np.zeros(len(w)),
-            )
-            for k, basis in enumerate(functions.bases):
-                theta = standard = np.column_stack([w[:, k], b[:, k]])
-                if functions.in_columns:
-                    theta, standard = (
-                        Columns(functions.scaler, x, functions.temperature).to_sampled(theta) for x in (basis, None)
-                    )
-                total += expansion.problem(k, self.hyperparameters)[0].log_likelihoods(theta)
-                of_prior -= squared_norms(standard / scales) / 2
+            total, checks.log_prior["svm"] = self._log_likelihood_and_prior(scales)
             checks.log_likelihood += ((total - total.mean()) / len(chosen))[:, None]
-            checks.log_prior["svm"] = of_prior
         return checks
+
+    def _log_likelihood_and_prior(self, scales: Array) -> Array:
+        """Of all the SVMs together, at each draw."""
+        functions, (w, b), expansion = self.functions, self._weights, self._expansion(self.training_for("to_arviz"))
+        totals = np.zeros((2, len(w)))
+        for k, basis in enumerate(functions.bases):
+            theta = standard = np.column_stack([w[:, k], b[:, k]])
+            if functions.in_columns:
+                standard = Columns(functions.scaler, None, functions.temperature).to_sampled(theta)
+                theta = Columns(functions.scaler, basis, functions.temperature).to_sampled(theta)
+            totals[0] += expansion.problem(k, self.hyperparameters)[0].log_likelihoods(theta)
+            totals[1] -= squared_norms(standard / scales) / 2
+        return totals
 
     def svm_model(self, k: int) -> "pm.Model":
         """The PyMC model of SVM k, over the weights as they are reported."""
