@@ -43,6 +43,7 @@ def test_each_effect_is_the_change_in_predict_proba(rng):
         with pytest.raises(ValueError, match=message):
             svc.effects(columns=columns)
     assert [x.get_text() for x in plots.effects(svc, "city").get_xticklabels()] == ["Oslo", "Rome", "Lima"]
+    assert plots.effects(svc, "joined").lines[0].get_xdata()[-1] <= X["joined"].max()
     assert np.ptp(plots.effects(svc, "age").lines[0].get_ydata()) > 0.9 * table["mean"]["age"]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_svm.arrays import Array
 from bayes_svm.data import cells as text
-from bayes_svm.data.encoding import FEW_CATEGORIES, NumberColumn, TextColumn
+from bayes_svm.data.encoding import FEW_CATEGORIES, DateColumn, NumberColumn, TextColumn
 
 SPAN = (0.1, 0.9)  # Quantiles. Between the quartiles, many a column does nothing though it matters.
 CURVE_POINTS, MOST_LEVELS = 21, 50
@@ -46,6 +46,7 @@ class Quantity:
     name: str
     cells: pd.Series
     numbers: Array  # NaN where a cell is empty.
+    dates: bool = False  # Whether the numbers are days since 1970.
 
     def changes(self) -> list[Change]:
         """Over the `SPAN`; or if the column is constant over that, from there to the median of its other values."""
@@ -66,8 +67,8 @@ class Quantity:
         """Values that span the column, and where to draw them."""
         places = self._quantiles(~np.isnan(self.numbers), np.linspace(0.01, 0.99, CURVE_POINTS))
         places = places[np.unique(self.numbers[places], return_index=True)[1]]
-        values = self.cells.iloc[places]
-        return values.tolist(), values.to_numpy() if values.dtype.kind == "M" else self.numbers[places]
+        axis = pd.to_datetime(self.numbers[places], unit="D").to_numpy() if self.dates else self.numbers[places]
+        return self.cells.iloc[places].tolist(), axis
 
     def check(self, value: Any) -> None:
         if isinstance(value, str) and self.cells.dtype.kind in "biuf":
@@ -106,12 +107,9 @@ def feature_of(name: str, cells: pd.Series, encoded: NumberColumn | TextColumn |
         counts = cells.map(text.category_key).value_counts()
         levels = sorted(encoded.levels, key=lambda x: (x != encoded.baseline, -counts.get(text.category_key(x), 0)))
         return Category(name, cells, levels)
-    if encoded:
-        return Quantity(name, cells, encoded.read(cells))
-    if cells.dtype.kind in "biuf":
-        return Quantity(name, cells, cells.to_numpy(float, na_value=np.nan))
-    if cells.dtype.kind in "mM":
-        return Quantity(name, cells, cells.rank().to_numpy())
+    if encoded or cells.dtype.kind in "biufmM":
+        dates = isinstance(encoded, DateColumn) or cells.dtype.kind == "M"
+        return Quantity(name, cells, (DateColumn if dates else NumberColumn).read(cells), dates)
     counts = cells.value_counts(dropna=False)
     counts = counts[counts > 0]
     # Values that seldom repeat are IDs or free text, and a change from one to another says nothing.

@@ -76,7 +76,7 @@ def draw_curve(averages: Averages, column: str | int, target: str | None, prob: 
         names = [plain(in_words(value)) for value in feature.curve()[0]]
         ax.set_xticks(range(len(names)), names, rotation=45 * (sum(map(len, names)) > 35), rotation_mode="xtick")
         ax.set_xlim(-0.5, len(names) - 0.5)
-    elif feature.cells.dtype.kind == "M":
+    elif places.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set(xlabel=plain(feature.name), ylabel=f"Average {predicted_quantity(outputs, target)}")
     if len(outputs) > 1:
