@@ -71,10 +71,8 @@ def _with_one_buffer(output: Any) -> Any:
     """All its data in one vector. Every model then has the same signature, for which the moves are compiled once."""
     shared = [x for x in graph_inputs([output]) if isinstance(x, TensorSharedVariable)]
     values = [x.get_value(borrow=True) for x in shared]
-    buffer, ends = (
-        pytensor.shared(np.concatenate([[0.0], *map(np.ravel, values)])),
-        np.cumsum([1, *map(np.size, values)]),
-    )
+    buffer = pytensor.shared(np.concatenate([[0.0], *map(np.ravel, values)]))
+    ends = np.cumsum([1, *map(np.size, values)])
     parts = zip(shared, values, pairwise(ends.tolist()), strict=True)
     views: dict[Any, Any] = {
         x: buffer[start:end].reshape(value.shape).astype(x.dtype) for x, value, (start, end) in parts

@@ -21,7 +21,7 @@ DURATIONS = (1.0, 2.4)  # About a quarter turn of a normal's orbit.
 MOST_STEPS, MOST_REFINED_STEPS = 256, 8192
 MOST_ENERGY_ERROR = 8.0  # A path whose energy varies by more has met a place too narrow for its step.
 REFINEMENT, REFINEMENTS = 4, 4  # It is then run again with steps so many times finer, up to so often.
-STEPS_AT_ONCE = 2e7  # Times the data's size. Between such spells, the progress bar moves and Ctrl-C is heard.
+CELLS_AT_ONCE = 2e7  # Moves times the data's size. Between such spells, the progress bar moves and Ctrl-C is heard.
 STABLE, UNSTABLE, WALL = range(3)  # How a path ends. A wall is where the density is 0.
 
 _accepts = register_jitable(accepts)
@@ -42,16 +42,16 @@ class HamiltonianChain:
         self.density, self.moves, self.block = density, _moves, 20
         if is_jitted(density):
             self.density, self.moves = by_address(density, start, *data), _compiled_moves
-            self.block = int(np.clip(STEPS_AT_ONCE / sum(map(np.size, (start, *data))), 1, 1000))
+            self.block = int(np.clip(CELLS_AT_ONCE / sum(map(np.size, (start, *data))), 1, 1000))
 
     def warm_up(self) -> None:
         positions = gradients = np.empty((0, len(self.point[0])))
-        done, ends = 0, self.windows
-        for end in [*ends, self.tune]:
+        done = 0
+        for end in [*self.windows, self.tune]:
             spells = [self._run(min(self.block, end - at), at - done + 1) for at in range(done, end, self.block)]
             positions = np.vstack([positions[len(positions) // 2 :], *(spell[0] for spell in spells)])
             gradients = np.vstack([gradients[len(gradients) // 2 :], *(spell[1] for spell in spells)])
-            if end in ends and (fitted := Metric.fit(positions, gradients)):
+            if end in self.windows and (fitted := Metric.fit(positions, gradients)):
                 self.metric, self.width = fitted
             done = end
 

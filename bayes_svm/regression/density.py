@@ -69,13 +69,11 @@ class RegressionDensity:
         block, first = max(2**20 // len(spectrum.x_sd), 100), int(not spectrum.intercept)
         proposal = self._grid if self.prior.scale else self._propose
         chains = [IndependenceChain(self.log_density, proposal, rng, block) for rng in plan.streams()]
-        wide = len(spectrum.x_sd) > 30
-        return run_chains(
-            chains,
-            plan.draws,
-            lambda s, rng: self.parameters(self._with_fresh_sigma(s, rng), rng)[:, first:],
-            parallel=wide,
-        )
+
+        def reported(scales: Array, rng: np.random.Generator) -> Array:
+            return self.parameters(self._with_fresh_sigma(scales, rng), rng)[:, first:]
+
+        return run_chains(chains, plan.draws, reported, parallel=len(spectrum.x_sd) > 30)
 
     @cached_property
     def _total_weight(self) -> float:

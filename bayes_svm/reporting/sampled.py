@@ -71,9 +71,8 @@ class Sampled:
         weights = self.training_data("weight") if "weight" in self.model.named_vars else np.ones(len(labels))
         proba = of_every_class(self.draws(None, recorded=True))[weights > 0]
         labels, weights = labels[weights > 0], weights[weights > 0]
-        shares = _left_out_shares(
-            np.minimum(weights, 1)[:, None] * np.log(proba[np.arange(len(labels)), labels] + 1e-300)
-        )
+        own = proba[np.arange(len(labels)), labels]
+        shares = _left_out_shares(np.minimum(weights, 1)[:, None] * np.log(own + 1e-300))
         return Forecasts(np.vecdot(proba, shares[:, None]), labels, weights)
 
     def codes(self, y: Column, rows: int) -> Array:
@@ -84,9 +83,8 @@ def _left_out_shares(log_likelihoods: Array) -> Array:
     """Of each draw, for each row."""
     from arviz_stats.base import array_stats
 
-    untied = log_likelihoods - 1e-12 * even_normals(
-        log_likelihoods.shape[1]
-    )  # A tail of equal values cannot be fitted.
+    # A tail of equal values cannot be fitted.
+    untied = log_likelihoods - 1e-12 * even_normals(log_likelihoods.shape[1])
     with warnings.catch_warnings(action="ignore"):
         log_shares, shapes = array_stats.psislw(untied)
     check_left_out(~(shapes < GOOD_PARETO_SHAPE))
