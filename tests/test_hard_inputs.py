@@ -272,4 +272,4 @@ def test_what_would_silently_mislead_is_refused(rng):
     with pytest.raises(ValueError, match="missing label"):
         BayesianSVC().fit(X, ["a", "b", np.nan] * 10)
     with pytest.warns(UserWarning, match="sums to 1"):
-        BayesianRegression().fit(X, y, np.full(30, 1 / 30))
+        BayesianRegression(random_state=rng).fit(X, y, np.full(30, 1 / 30))

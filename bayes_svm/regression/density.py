@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import chdtri, expit
 
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.mcmc.chains import Draws, Plan, run_chains
 from bayes_svm.mcmc.histogram import Histogram
 from bayes_svm.mcmc.metropolis import IndependenceChain, accepts
 from bayes_svm.models.regression_prior import EVENNESS_SHAPES, RegressionPrior
+
+FEW_ROWS, SIGMA_NODES = 20, 12
 
 
 @dataclass(frozen=True)
@@ -90,11 +92,15 @@ class RegressionDensity:
         if self.prior.scale:
             return Histogram.of(self.log_density, np.array([-45.0]), np.array([35.0]), 200)
 
+        # With few rows sigma is so uncertain that no one value of it can stand for the rest.
+        count = SIGMA_NODES if self._freedom < FEW_ROWS else 1
+        nodes = chdtri(self._freedom, (np.arange(count) + 0.5) / count)
+
         def log_height(shapes: Array) -> Array:
             squares, determinant = self._fit(np.column_stack([shapes[:, 0], shapes]))
-            return self._log_density(
-                np.column_stack([np.log(squares / self._freedom) / 2, shapes]), squares, determinant
-            )
+            at_nodes = (np.column_stack([np.log(squares / node) / 2, shapes]) for node in nodes)
+            heights = np.array([self._log_density(scales, squares, determinant) for scales in at_nodes])
+            return np.logaddexp.reduce(heights - self._log_chi_square(nodes)[:, None])
 
         return Histogram.of(log_height, np.array([-40.0, -70.0]), np.array([80.0, 20.0]), 48)
 
