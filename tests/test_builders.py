@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import binomtest
 from sklearn.metrics.pairwise import laplacian_kernel, pairwise_kernels
 
 from bayes_svm import BayesianPlatt, BayesianRegression, Flip, datasets, models, phi2, sample
@@ -89,7 +90,8 @@ def test_pymcs_own_workflow_runs(rng, normalized):
         pm.set_data({"X": np.array([[0.0, 0], [0, 3]])})
         drawn = pm.sample_posterior_predictive(idata, predictions=True, progressbar=False, random_seed=rng)
     inside = drawn.predictions[name][..., 0] == 1
-    assert errors(inside, float(models.predict(model, idata).p[..., 0].mean())) < LIMIT
+    p = float(models.predict(model, idata).p[..., 0].mean())
+    assert binomtest(int(inside.sum()), inside.size, p).pvalue > 1e-5
     assert inside.mean() > 0.5 > (drawn.predictions[name][..., 1] == 1).mean()
 
 
