@@ -18,7 +18,7 @@ SECTIONS = {
     "shapes": ["wide", "cliffs", "many_classes", "class_scaling"],
     "regression": ["regression_prior"],
     "groups": ["grouped"],
-    "coverage": ["coverage", "rate_coverage", "effect_coverage"],
+    "coverage": ["coverage", "wide_coverage", "rate_coverage", "effect_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],
     "correctness": ["convergence", "stan_references", "ep_error"],
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, softmax
+from sklearn.preprocessing import normalize
 
 from bayes_svm import BayesianPlatt, BayesianSVC, Relabel, datasets
 from bayes_svm.mcmc.summaries import hdi
@@ -27,6 +28,14 @@ def _normal(columns, sd=1.0):
 
 def _uniform(columns, reach):
     return lambda rng, rows: rng.uniform(-reach, reach, (rows, columns))
+
+
+def _words(count):
+    def rows(rng, size):
+        frequencies = 1 / np.arange(5, count + 5)
+        return normalize(rng.multinomial(10, frequencies / frequencies.sum(), size))
+
+    return rows
 
 
 def _mixed(rng, rows):
@@ -67,6 +76,16 @@ PROBLEMS = [
     ("saddle, 3 of 6 columns*", "auto", _saddle),
     ("bounded in 0.1–0.9, 2 of 3 columns*", "auto", _bounded),
 ]
+WEIGHTS = np.random.default_rng(12).standard_normal((3000, 4))
+# Linear truths with few rows for each weight.
+WIDE_PROBLEMS = [
+    ("600 words", Problem(_words(600), lambda X: expit(X @ WEIGHTS[:600, 0] * 2.5))),
+    ("600 words, weak signal", Problem(_words(600), lambda X: expit(X @ WEIGHTS[:600, 0] * 0.7))),
+    ("3,000 words", Problem(_words(3000), lambda X: expit(X @ WEIGHTS[:, 0] * 3))),
+    ("600 words, 4 classes", Problem(_words(600), lambda X: softmax(X @ WEIGHTS[:600] * 2.5, axis=1))),
+    ("100 dense columns", Problem(_normal(100), lambda X: expit(X @ WEIGHTS[:100, 0] / 4))),
+    ("1,000 dense columns", Problem(_normal(1000), lambda X: expit(X @ WEIGHTS[:1000, 0] / 10))),
+]
 REPEATS = {150: 40, 1500: 16, 12_000: 6}
 
 
@@ -78,10 +97,10 @@ def covered_and_width(problem, kernel, rows, rng):
     return np.mean((bounds[..., 0] <= truth) & (truth <= bounds[..., 1])), np.ptp(bounds, axis=2).mean()
 
 
-def coverage(options):
+def coverage(options, problems=PROBLEMS, sizes=REPEATS):
     def row(name, kernel, make):
         cells = {"Problem": name, "Kernel": kernel}
-        for rows, repeats in REPEATS.items():
+        for rows, repeats in sizes.items():
             seeds = range(2 if options.quick else repeats * (2 if kernel == "linear" else 1))
             runs = np.array(
                 [covered_and_width(make, kernel, rows, np.random.default_rng([options.seed, x])) for x in seeds]
@@ -93,7 +112,11 @@ def coverage(options):
             }
         return cells
 
-    return table(row(*problem) for problem in PROBLEMS)[1]
+    return table(row(*problem) for problem in problems)[1]
+
+
+def wide_coverage(options):
+    return coverage(options, [(name, "linear", problem) for name, problem in WIDE_PROBLEMS], {300: 10, 2000: 5})
 
 
 def rate_coverage(options):

@@ -66,7 +66,7 @@ def test_a_left_out_landmark_leaves_the_basis_too(rng):
     hyperparameters, basis = Hyperparameters(1.0, 2.0, Prior(3.0), SquaredHinge()), Basis.on(kernel, X[:12])
     problem, residual = Expansion(rows, [basis]).problem(0, hyperparameters)
     fit = approximate(problem)
-    values = loo_scores(problem, fit, basis, residual) / shrinkage(fit.loo_variance + residual)
+    values = loo_scores(problem, fit, basis, residual)[0] / shrinkage(fit.loo_variance + residual)
     for row in range(14):
         others = Basis.on(kernel, X[np.setdiff1d(range(12), row)])
         without = Expansion(rows, [others]).problem(0, hyperparameters)[0]

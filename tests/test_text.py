@@ -66,17 +66,18 @@ def test_an_ep_file_is_about_as_large_as_its_weights(rng, tmp_path):
     assert (tmp_path / "model.nc").stat().st_size < 5 * 8 * 20_000
 
 
-def test_intervals_for_words_cover_a_known_truth(rng):
+@pytest.mark.parametrize(("words", "sd"), [(400, 2), (3000, 3)])
+def test_intervals_for_words_cover_a_known_truth(rng, words, sd):
     def covered():
-        X, _ = word_rows(rng, 1100, 400)
-        truth = expit(X @ rng.normal(0, 2, 400))
+        X, _ = word_rows(rng, 1100, words)
+        truth = expit(X @ rng.normal(0, sd, words))
         svc = BayesianSVC(inference="ep", random_state=rng).fit(X[100:], (rng.random(1100) < truth)[100:])
         bounds = [svc.predict_proba_interval(X[:100], prob)[:, 1].T for prob in (0.95, 0.5)]
         return [np.mean((low <= truth[:100]) & (truth[:100] <= high)) for low, high in bounds]
 
     results = np.array([covered() for _ in range(20)])
     (of_95, of_50), (error_95, error_50) = results.mean(axis=0), results.std(axis=0, ddof=1) / np.sqrt(20)
-    assert of_95 - 2 * error_95 > 0.87
+    assert 0.89 < of_95 - 2 * error_95 < of_95 + 2 * error_95 < 0.99
     assert 0.38 < of_50 - 2 * error_50 < of_50 + 2 * error_50 < 0.68
 
 

@@ -12,6 +12,7 @@ from bayes_svm.linalg import covariance_root
 from bayes_svm.runtime.parallel import thread_map
 
 MOST_ROWS, ROUNDS = 20_000, 3
+DILUTION_ROWS = 2000
 KNOTS = np.array([-2.0, -1.4, -0.8, -0.25, 0.25, 0.8, 1.4, 2.0])  # In standardised scores.
 SOFTNESS = 0.25  # Of the bend at each knot.
 # The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.
@@ -23,6 +24,7 @@ NEGLIGIBLE_CURVATURE = 1e-3  # Of a row, beside the greatest for that class.
 NEGLIGIBLE_RESIDUAL = 1e-3
 # The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
 BLIND_SHARE = 0.3
+MOST_ERROR_SCALE = 2.0  # Near its limit, where labels look certain given f, the correction would have no bound.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Link:
     weights: Array  # (SVMs, features)
     roots: Array  # (SVMs, features, any): of the weights' covariance, less what the sigmoid's own draws carry.
     blind_share: float = 0.0  # Of how far a class is behind the likeliest, beyond one unit: it is added as an sd.
+    error_scale: float = 1.0  # It multiplies the scores' errors; see `undiluted`.
 
     @classmethod
     def identity(cls, svms: int) -> "Link":
@@ -90,7 +93,7 @@ class Link:
         slopes = 1 + np.einsum("ikj,kj->ik", _bent_slopes(standard), bends)
         blind_sds = self.blind_share * np.maximum(means.max(axis=1) - means.T - self.scale, 0)
         sds = self.scale * np.sqrt([squared_norms(_features(standard, k) @ root) for k, root in enumerate(self.roots)])
-        return means, mixing + slopes[..., None] * np.eye(len(mixing)), np.hypot(sds, blind_sds)
+        return means, self.error_scale * (mixing + slopes[..., None] * np.eye(len(mixing))), np.hypot(sds, blind_sds)
 
     def left_out(self, density: SigmoidDensity, share: Array) -> Array:
         """The linked scores of the rows that it was fitted to, less each row's own pull on the weights.
@@ -110,6 +113,23 @@ class Link:
             kept = np.maximum(1 - leverage * slope**2 * (proba[k] * (1 - proba[k]))[rows], LEAST_KEPT)
             linked[rows, k] -= REMOVED_PULL * self.scale * leverage * slope * residuals[k, rows] / kept
         return linked
+
+    def undiluted(self, density: SigmoidDensity, variances: Array) -> "Link":
+        """With the scale that turns errors in the scores, of `variances` (rows, SVMs), into errors in true logits.
+
+        A sigmoid that is fitted to uncertain scores is flatter than the truth, by √(1 + πV/8) for an error of
+        variance V in the true logit. Its slope therefore makes that variance u = V / (1 + πV/8), which gives V.
+        """
+        density = density.subset(slice(DILUTION_ROWS))
+        linked, jacobians, _ = self._linearised(density.given_scores)
+        density = density.with_scores(linked)
+        theta = locate(density)[1]
+        gain, proba = density.sigmoid.unpack(theta[None])[0][0] / self.scale, density.residuals(theta)[2]
+        rows, (second, first) = np.arange(len(linked)), np.argsort(proba, axis=0)[-2:]
+        of_gap = jacobians[:, 0] if len(self.weights) == 1 else jacobians[rows, first] - jacobians[rows, second]
+        in_doubt = density.weights * proba[first, rows] * proba[second, rows] + 1e-300  # These rows set the slope.
+        u = gain**2 * np.average(np.vecdot(of_gap**2, variances[:DILUTION_ROWS]), weights=in_doubt)
+        return replace(self, error_scale=float(max(1 - np.pi / 8 * u, MOST_ERROR_SCALE**-2) ** -0.5))
 
     def _standardised(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale

@@ -155,7 +155,7 @@ def _kernel(fields: Fields, resolve: Resolver) -> Kernel:
 def _link(fields: Fields) -> Link:
     if "link.weights" not in fields:
         return Link.identity(len(fields["svm.means"]))
-    return Link(*(fields[f"link.{name}"] for name in ("centre", "scale", "weights", "roots", "blind_share")))
+    return Link(**{name: fields[f"link.{name}"] for name in signature(Link).parameters if f"link.{name}" in fields})
 
 
 def _decision_functions(fields: Fields, resolve: Resolver) -> DecisionFunctions:

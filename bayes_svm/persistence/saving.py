@@ -165,6 +165,7 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
         "link.weights": posterior.link.weights,
         "link.roots": posterior.link.roots,
         "link.blind_share": posterior.link.blind_share,
+        "link.error_scale": posterior.link.error_scale,
     }
     if getattr(kernel, "leeway", 1) != 1:
         fields["requires"] = ["leeway"]

@@ -31,7 +31,7 @@ class SampledSVM(NamedTuple):
     draws: Draws  # As they are reported.
     mean: Array  # Of θ over the basis.
     root: Array  # Its covariance is root·rootᵀ.
-    scores: Array  # Each training row's, with the row left out.
+    scores: Array  # Each training row's with the row left out, and their variances.
 
 
 class SampledSVMs(NamedTuple):
@@ -48,20 +48,23 @@ class ApproximateSVMs:
     expansion: Expansion
     hyperparameters: Hyperparameters
     fits: Sequence[Approximation]
-    scores: Sequence[Array]  # Each SVM's, with the row left out.
+    scores: Sequence[Array]  # Each SVM's with the row left out, and their variances.
     noise: Noise | None
 
     def sigmoid_density(self, scores: Sequence[Array]) -> SigmoidDensity:
         rows = self.expansion.rows
-        table = np.column_stack(scores)
+        table = np.column_stack([values for values, _ in scores])
         return SigmoidDensity.build(table, rows.labels, rows.independent_weights, rows.verified, self.noise, True)
 
     def linked_density(self, scores: Sequence[Array]) -> tuple[Link, SigmoidDensity]:
         """The link, and the sigmoid's posterior on linked scores, with weights that count independent observations."""
         rows, density = self.expansion.rows, self.sigmoid_density(scores)
         basis = self.expansion.bases[0]
-        link, weights = Link.fit(density, flexible=bool(basis and basis.kernel.form != "linear")), density.weights
+        flexible = bool(basis and basis.kernel.form != "linear")
+        link, weights = Link.fit(density, flexible), density.weights
         linked = link.left_out(density, rows.share)
+        if not flexible:  # A kernel's variance allows for bends that the truth may lack, and is ample as it is.
+            link = link.undiluted(density, np.column_stack([variances for _, variances in scores]))
         if rows.groups is not None:  # What the SVM explains of a group's labels no longer ties its rows together.
             density = density.with_scores(linked)
             weights = rows.weights / rows.design_effect(density.residuals(locate(density)[1])[1], rows.weights)

@@ -18,6 +18,12 @@ def shrinkage(variance: Array) -> Array:
     return (1 + variance / 2) ** -0.5
 
 
+def scored(mean: Array, variance: Array) -> Array:
+    """The score and the variance of its error, as (2, rows), from those of the decision value."""
+    factor = shrinkage(variance)
+    return np.array([mean * factor, variance * factor**2])
+
+
 def leave_groups_out(problem: Problem, fit: Approximation, groups: Array) -> Approximation:
     """`fit`, with each row's left-out margin taken without the sites of its whole group."""
     order, sizes, width = np.argsort(groups, kind="stable"), np.bincount(groups), len(fit.mean)
@@ -42,7 +48,7 @@ def leave_groups_out(problem: Problem, fit: Approximation, groups: Array) -> App
 def loo_scores(
     problem: Problem, fit: Approximation, basis: Basis | None, residual: Array, exact: tuple[Array, Array] | None = None
 ) -> Array:
-    """Each row's score with the row left out.
+    """Each row's score with the row left out, and its variance, as (2, rows).
 
     Predictions use the `exact` posterior's mean and covariance root where there are such. EP then supplies only
     the effect of leaving a row out, so that the sigmoid is fitted to the scores it will be given.
@@ -51,7 +57,7 @@ def loo_scores(
     if exact is not None:
         margin = margin + problem.margins(exact[0] - fit.mean)
         variance = variance * problem.design.variances(exact[1]) / fit.variance
-    return problem.signs * margin * shrinkage(variance + residual)
+    return scored(problem.signs * margin, variance + residual)
 
 
 def _without_own_landmarks(problem: Problem, fit: Approximation, basis: Basis | None, residual: Array) -> Array:

@@ -19,7 +19,7 @@ from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.mode import ModeNotFoundError
 from bayes_svm.svm.problem import Hyperparameters, Problem
-from bayes_svm.svm.scores import shrinkage
+from bayes_svm.svm.scores import scored
 from bayes_svm.svm.sparse.vocabulary import OwnWords
 
 CELL_FLOPS = 4000  # EP's time for a non-zero would serve for about so many in a dense product.
@@ -65,8 +65,7 @@ class SparseExpansion(Expansion):
     ) -> Array:
         margin = fit.loo_margin if exact is None else fit.loo_margin + problem.margins(exact[0] - fit.mean)
         moments, intercept = (problem.signs * margin, fit.loo_variance), (fit.mean[-1], fit.root[-1] ** 2)
-        mean, variance = self.own_words.dropped(moments, intercept, 1 / problem.precision[0])
-        return mean * shrinkage(variance)
+        return scored(*self.own_words.dropped(moments, intercept, 1 / problem.precision[0]))
 
     def mode(self, k: int, hyperparameters: Hyperparameters) -> Array:
         hinge = hyperparameters.loss.name == "hinge"
