@@ -126,3 +126,19 @@ def test_no_signal_is_found_in_noise(rng, kernel, classes):
     svc = BayesianSVC(kernel, inference="ep").fit(X[:300], y[:300], groups=np.arange(300) // 6)
     assert -svc.loo().elpd / 300 > 0.96 * np.log(classes)
     assert log_loss(y[300:], svc.predict_proba(X[300:])) < 1.04 * np.log(classes)
+
+
+def test_c_suits_the_signal_with_few_rows_for_each_weight(rng):
+    """At the right C the posterior's sd of f is its error, in the units in which f is the true logit."""
+
+    def error_over_sd():
+        X = rng.standard_normal((1100, 300))
+        logits = X @ rng.normal(0, 3 / np.sqrt(300), 300)
+        y = rng.random(1100) < expit(logits)
+        svc = BayesianSVC("linear", inference="ep", random_state=rng).fit(X[500:], y[500:])
+        mean, variance = svc.posterior_.at(X[:500]).decision_moments[..., 0]
+        line = np.polyfit(mean, logits[:500], 1)
+        return np.std(logits[:500] - np.polyval(line, mean)) / line[0] / np.sqrt(variance.mean())
+
+    ratios = [error_over_sd() for _ in range(10)]
+    assert abs(np.mean(ratios) - 1) < 0.05 + 3 * np.std(ratios, ddof=1) / np.sqrt(10)

@@ -29,7 +29,8 @@ SMOOTHING = [{AMPLITUDE: 2, GAMMA: 1 / 4, ROUGHNESS: 1 / 8}]
 C_MOVES = [{AMPLITUDE: 3.0}, {AMPLITUDE: 1 / 3}]  # The evidence saw a smaller basis than the final one.
 SMOOTHING_STEPS, C_STEPS = 3, 8
 CLEAR_GAIN = 1.0  # In total left-out log loss.
-ROUGH = 0.15  # EP's tolerance while searching.
+# EP's tolerances. A rough fit flatters whichever setting came last, by more than neighbouring ones differ.
+ROUGH, CLOSE = 0.15, 0.05
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Search:
     noise: Noise | None
     log: list[dict[str, Any]] = field(default_factory=list)
     group_effect: float = 1.0  # How many rows of a group tell as much as one independent row, as far as is known.
+    tolerance: float = ROUGH
 
     def run(self) -> Trial:
         """The chosen setting, fitted closely to all the rows."""
@@ -61,6 +63,9 @@ class Search:
                 self.group_effect = max(self.group_effect * understatement(near.fits), 1)
         if not self.budget.exact_linear:
             near = self._grow_basis(position, near)
+        if near and self.scales.sds.any() and not self.budget.factorised:  # Sparse EP stops closer as it is.
+            self.tolerance = CLOSE
+            near = self._try(near.expansion, position, near)
         if near and self.scales.kernel_is_free:
             position, near = self._walk(position, near, SMOOTHING, SMOOTHING_STEPS, gain=0)
         if near and self.C is None:
@@ -187,7 +192,7 @@ class Search:
 
     def _try(self, expansion: Expansion, position: Array, near: Trial | Start | None = None) -> Trial:
         start = near.as_start if isinstance(near, Trial) else near or Start()
-        trial = Trial.run(expansion, self._hyperparameters(position), self.noise, start, ROUGH)
+        trial = Trial.run(expansion, self._hyperparameters(position), self.noise, start, self.tolerance)
         gamma = self.scales.kernel_at(position).gamma
         self.log.append(
             {
