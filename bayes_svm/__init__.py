@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bayes_svm.features.maps import phi1, phi2
     from bayes_svm.features.strays import StrayCellWarning
     from bayes_svm.mcmc.summaries import summary
-    from bayes_svm.models.noise import Flip, Relabel
+    from bayes_svm.models.noise import Annotators, Flip, Relabel
     from bayes_svm.persistence.loading import load
     from bayes_svm.reporting import plots
     from bayes_svm.reporting.comparison import compare
@@ -24,6 +24,7 @@ __version__ = "0.3.0"
 
 # Names load on first use: a fit needs no PyMC or matplotlib, and `bayes-svm --help` needs nothing.
 _HOMES = {
+    "Annotators": "models.noise",
     "BayesianCalibratedClassifier": "estimators.calibrated",
     "BayesianPlatt": "estimators.platt",
     "BayesianRegression": "estimators.regression",
@@ -45,8 +46,8 @@ _HOMES = {
     "summary": "mcmc.summaries",
 }
 __all__ = [
-    "BayesianCalibratedClassifier", "BayesianPlatt", "BayesianRegression", "BayesianSVC", "Flip", "Relabel",
-    "StrayCellWarning", "compare", "datasets", "effects", "load", "models", "phi1", "phi2", "plots",
+    "Annotators", "BayesianCalibratedClassifier", "BayesianPlatt", "BayesianRegression", "BayesianSVC", "Flip",
+    "Relabel", "StrayCellWarning", "compare", "datasets", "effects", "load", "models", "phi1", "phi2", "plots",
     "predict_interval", "report", "sample", "summary",
 ]  # fmt: skip
 

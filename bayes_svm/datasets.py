@@ -1,6 +1,7 @@
-"""Small synthetic data sets from the literature, and a label corrupter."""
+"""Small synthetic data sets from the literature, and ways to make wrong labels."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from bayes_svm.arrays import Array, Column, Seed
@@ -44,3 +45,12 @@ def corrupt_labels(y: Column, noise: Noise, random_state: Seed = None) -> Array:
         raise ValueError("noise needs a rate to corrupt labels with, such as Relabel(0.2).")
     thresholds = np.cumsum(channel.transition(channel.known_rates), axis=1)[labels, :-1]
     return classes[(np.random.default_rng(random_state).random((len(labels), 1)) >= thresholds).sum(axis=1)]
+
+
+def make_votes(y: Column, accuracies: Column, per_row: int = 3, random_state: Seed = None) -> pd.DataFrame:
+    """A table of votes on the true labels y, by `per_row` of some annotators who have these `accuracies`."""
+    rng, (classes, labels) = np.random.default_rng(random_state), encode_labels(y, np.ones(row_count(y)))
+    shape = len(labels), len(accuracies := np.asarray(accuracies))
+    errors = (rng.random(shape) >= accuracies) * rng.integers(1, len(classes), shape)
+    votes = pd.DataFrame(classes[(labels[:, None] + errors) % len(classes)]).add_prefix("annotator")
+    return votes.where(rng.random(shape).argsort(axis=1) < per_row)

@@ -20,6 +20,8 @@ SECTIONS = {
     "groups": ["grouped"],
     "coverage": ["coverage", "wide_coverage", "rate_coverage", "effect_coverage"],
     "label_noise": ["changs_experiment", "redrawn_labels", "wrong_labels"],
+    "annotators": ["consensus", "audits", "annotator_coverage", "annotator_time"],
+    "wrapper": ["wrapper_coverage", "wrapper_time"],
     "correctness": ["convergence", "stan_references", "ep_error"],
 }
 MODULES = {name: module for module, names in SECTIONS.items() for name in names}

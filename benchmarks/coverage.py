@@ -89,11 +89,11 @@ WIDE_PROBLEMS = [
 REPEATS = {150: 40, 1500: 16, 12_000: 6}
 
 
-def covered_and_width(problem, kernel, rows, rng):
+def covered_and_width(problem, model, rows, rng):
     X, new = problem.rows(rng, rows), problem.rows(rng, 150)
     p, truth = problem.proba(X), problem.proba(new)
     y = (rng.random((rows, 1)) > p.cumsum(axis=1)).sum(axis=1)
-    bounds = BayesianSVC(kernel, random_state=rng, progress=False).fit(X, y).predict_proba_interval(new)
+    bounds = model.set_params(random_state=rng, progress=False).fit(X, y).predict_proba_interval(new)
     return np.mean((bounds[..., 0] <= truth) & (truth <= bounds[..., 1])), np.ptp(bounds, axis=2).mean()
 
 
@@ -103,7 +103,10 @@ def coverage(options, problems=PROBLEMS, sizes=REPEATS):
         for rows, repeats in sizes.items():
             seeds = range(2 if options.quick else repeats * (2 if kernel == "linear" else 1))
             runs = np.array(
-                [covered_and_width(make, kernel, rows, np.random.default_rng([options.seed, x])) for x in seeds]
+                [
+                    covered_and_width(make, BayesianSVC(kernel), rows, np.random.default_rng([options.seed, x]))
+                    for x in seeds
+                ]
             )
             (covered, width), error = runs.mean(axis=0), runs[:, 0].std(ddof=1) / np.sqrt(len(runs))
             cells |= {

@@ -91,7 +91,7 @@ class NormalizedSVM:
 
 class NoisySigmoid:
     scores = np.linspace(-3, 3, 150)
-    noise = Flip(prior=(2, 4))
+    noise = Flip(prior=(2, 4), per_class=False)
 
     def __init__(self):
         self.placeholder = (self.scores > 0).astype(int)

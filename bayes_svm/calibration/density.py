@@ -28,7 +28,8 @@ class SigmoidDensity:
         cls, scores: Array, labels: Array, weights: Array, verified: Array, noise: Noise | None, increasing: bool
     ) -> "SigmoidDensity":
         """From scores of shape (rows, 1) for two classes, or (rows, classes)."""
-        channel, n_classes = channel_for(noise, labels, weights), max(scores.shape[1], 2)
+        n_classes = max(scores.shape[1], 2)
+        channel = channel_for(noise, labels, weights, n_classes)
         sigmoid = Sigmoid(n_classes, channel, increasing, *score_standardisation(scores, labels, weights))
         return cls(sigmoid, scores, labels, weights, verified).with_scores(scores)
 
@@ -36,6 +37,10 @@ class SigmoidDensity:
     def given_scores(self) -> Array:
         """As they were passed to `build`."""
         return self.scores[-self.sigmoid.n_offsets :].T * self.sigmoid.scale + self.sigmoid.centre
+
+    @property
+    def class_totals(self) -> Array:
+        return np.bincount(self.labels, self.weights, self.sigmoid.n_classes)
 
     def with_scores(self, scores: Array) -> "SigmoidDensity":
         table = np.zeros((self.sigmoid.n_classes, len(scores)))
@@ -64,7 +69,7 @@ class SigmoidDensity:
         odds *= steepness.astype(dtype)[:, None, None]
         np.exp(np.maximum(odds, -60, out=odds), out=odds)
         sums = np.einsum("dk,dki->di", np.exp(offsets, dtype=dtype), odds)
-        values = offsets @ np.bincount(self.labels, self.weights, len(self.scores)) + steepness * totals[sides]
+        values = offsets @ self.class_totals + steepness * totals[sides]
         values -= np.log(sums + np.finfo(dtype).tiny) @ self.weights
         for d in np.flatnonzero(offsets.min(axis=1) < -25):  # There the floor on the logits could matter.
             values[d] = self.log_likelihoods(theta[d, None])[0] @ self.weights

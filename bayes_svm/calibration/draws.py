@@ -30,6 +30,13 @@ class LogitDraws:
 
     def proba(self, scores: Array, errors: Array | None) -> Array:
         """(rows, classes, draws)."""
+        proba = self.apparent_proba(scores, errors)
+        if self.sigmoid.audited:
+            return (proba.transpose(2, 0, 1) @ self.sigmoid.audits(self.theta)).transpose(1, 2, 0)
+        return proba
+
+    def apparent_proba(self, scores: Array, errors: Array | None) -> Array:
+        """The same, before any audit of annotators."""
         logits = self._logits(scores, errors)
         if len(logits) > 1:
             return softmax(logits).transpose(1, 0, 2)
@@ -40,7 +47,7 @@ class LogitDraws:
 
     def hdi(self, scores: Array, errors: Array | None, prob: float) -> Array:
         """Of `proba`, as (rows, classes, 2)."""
-        if self.sigmoid.n_classes > 2:
+        if self.sigmoid.n_classes > 2 or self.sigmoid.audited:
             return hdi(self.proba(scores, errors), prob)
         return _shortest_in_probability(*tails(self._logits(scores, errors)[0], prob))
 

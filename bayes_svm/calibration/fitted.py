@@ -16,7 +16,7 @@ from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.mcmc.chains import Draws, Plan
 from bayes_svm.mcmc.summaries import hdi
 from bayes_svm.mcmc.trace import Trace
-from bayes_svm.models.noise import Noise
+from bayes_svm.models.noise import Noise, named_rates
 from bayes_svm.models.priors import platt_parameters, slope_prior
 from bayes_svm.runtime.parallel import thread_map
 
@@ -24,14 +24,16 @@ if TYPE_CHECKING:
     import pymc as pm
 
 SLOPES, OFFSETS = 16, 6
+FEW_WRONG = 0.03
 
 
-def sigmoid_model(density: SigmoidDensity, noise: Noise | None) -> "pm.Model":
+def sigmoid_model(density: SigmoidDensity, classes: Array, noise: Noise | None) -> "pm.Model":
     from bayes_svm import models
 
     return models.platt(
         density.given_scores,
-        density.labels,
+        classes[density.labels],
+        classes=classes,
         noise=noise,
         verified=density.verified,
         sample_weight=density.weights,
@@ -39,10 +41,10 @@ def sigmoid_model(density: SigmoidDensity, noise: Noise | None) -> "pm.Model":
     )
 
 
-def _sample_by_nuts(density: SigmoidDensity, noise: Noise | None, plan: Plan) -> Draws:
+def _sample_by_nuts(density: SigmoidDensity, classes: Array, noise: Noise | None, plan: Plan) -> Draws:
     from bayes_svm.mcmc.nuts import nuts_draws
 
-    model = sigmoid_model(density, noise)
+    model = sigmoid_model(density, classes, noise)
     draws = nuts_draws(model, plan, [variable.name for variable in model.free_RVs])
     shares = draws.values[..., 1 + density.sigmoid.n_offsets :]
     shares[:] = logit(np.clip(shares, 1e-300, 1 - 1e-16))
@@ -72,17 +74,21 @@ class Calibration:
         class_weights: Array,
     ) -> tuple["Calibration", Trace]:
         if inference == "nuts":
-            draws = _sample_by_nuts(density, noise, plan)
+            draws = _sample_by_nuts(density, classes, noise, plan)
         else:
             draws = (approximate_sigmoid if inference == "ep" else sample_sigmoid)(density, plan)
-        theta, totals = draws.values.reshape(-1, density.sigmoid.size), np.bincount(density.labels, density.weights)
-        calibration = cls(density.sigmoid, theta, noise, classes, totals, class_weights)
-        variables = calibration.variables()
-        posterior = {name: x.reshape(plan.chains, plan.draws, *x.shape[1:]) for name, x in variables.items()}
-        trace = Trace(posterior, draws.stats, inference, draws.verdict(ADVICE), draws.thinning)
+        theta = draws.values.reshape(-1, density.sigmoid.size)
+        calibration = cls(density.sigmoid, theta, noise, classes, density.class_totals, class_weights)
+        return calibration, calibration.trace(draws, inference, ADVICE)
+
+    def trace(self, draws: Draws, inference: str, advice: str) -> Trace:
+        """Of the run that gave `theta`."""
+        variables = self.variables()
+        posterior = {name: x.reshape(*draws.values.shape[:2], *x.shape[1:]) for name, x in variables.items()}
+        trace = Trace(posterior, draws.stats, inference, draws.verdict(advice), draws.thinning)
         trace.dims = {name: ["class"] for name, values in variables.items() if values.ndim > 1}
-        trace.coords = {"class": [str(name) for name in classes]}
-        return calibration, trace
+        trace.coords = {"class": [str(name) for name in self.classes]}
+        return trace
 
     @property
     def n_classes(self) -> int:
@@ -98,8 +104,8 @@ class Calibration:
         slope, offsets, rates = sigmoid.unpack(self.theta)
         A, B = platt_parameters(slope, offsets, sigmoid.centre, sigmoid.scale, self.n_classes == 2)
         variables = {"A": A, "B": B}
-        if channel and channel.n_free:
-            variables["noise_rate"] = rates if channel.n_free > 1 else rates[:, 0]
+        if self.noise and channel and channel.n_free:
+            variables |= named_rates(self.noise, rates, channel.n_free)
             variables["wrong_share"] = channel.wrong_share(rates, self.class_shares)
         return variables
 
@@ -125,7 +131,7 @@ class Calibration:
             draws = replace(draws, class_weights=np.ones(self.n_classes))
 
         def average(block: slice) -> Array:
-            proba = draws.proba(scores[block], None)
+            proba = (draws.apparent_proba if recorded else draws.proba)(scores[block], None)
             if recorded and channel:
                 transition = channel.transition(self.sigmoid.unpack(draws.theta)[2])
                 return np.tensordot(proba, transition, ([2, 1], [0, 1])) / len(draws.theta)
@@ -175,12 +181,15 @@ class Calibration:
             if (shares < least - 4 * np.sqrt(least / self.class_totals.sum())).any():
                 return ["The given noise rate is too high for these labels: it alone would make a class commoner."]
             return [f"At the given noise rate, {channel.wrong_share(rates[:1], shares)[0]:.1%} of labels are wrong."]
-        low, high = hdi(rates.mean(axis=1), 0.95)
-        if high < 0.03:
-            return [f"There is little or no label noise: the rate is below {high:.1%}."]
-        if low < 0.15 * high:
-            return [
-                "The data cannot tell label noise from class overlap: the rate's 95% HDI runs from "
-                f"{low:.1%} to {high:.1%}. Give the rate, a prior for it, or some verified labels."
-            ]
-        return []
+        low, high = hdi(channel.wrong_share(rates, self.class_shares), 0.95)
+        share = f"{low:.1%} to {high:.1%} of labels (95% HDI)"
+        found = f"Errors that ignore the features account for {share}."
+        if high > FEW_WRONG and low < 0.15 * high:
+            found = f"The data cannot tell label noise from class overlap: noise may account for {share}."
+            found += " Give the rate, a prior for it, or some verified labels."
+        one_rate = " Every class is taken to have the same rate." * (channel.n_free == 1)
+        return [
+            found + one_rate,
+            "Errors that follow the features, as people's do, cannot be seen from one label for each row, and may be "
+            "far more. Annotators measures them from second opinions or an audit.",
+        ]

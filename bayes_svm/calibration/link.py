@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from bayes_svm.arrays import Array, even_normals, row_blocks, squared_norms
 from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.dilution import error_scale
 from bayes_svm.linalg import covariance_root
 from bayes_svm.runtime.parallel import thread_map
 
@@ -24,7 +25,6 @@ NEGLIGIBLE_CURVATURE = 1e-3  # Of a row, beside the greatest for that class.
 NEGLIGIBLE_RESIDUAL = 1e-3
 # The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
 BLIND_SHARE = 0.3
-MOST_ERROR_SCALE = 2.0  # Near its limit, where labels look certain given f, the correction would have no bound.
 
 
 @dataclass(frozen=True)
@@ -115,21 +115,11 @@ class Link:
         return linked
 
     def undiluted(self, density: SigmoidDensity, variances: Array) -> "Link":
-        """With the scale that turns errors in the scores, of `variances` (rows, SVMs), into errors in true logits.
-
-        A sigmoid that is fitted to uncertain scores is flatter than the truth, by √(1 + πV/8) for an error of
-        variance V in the true logit. Its slope therefore makes that variance u = V / (1 + πV/8), which gives V.
-        """
+        """With the scale that turns errors in the scores, of `variances` (rows, SVMs), into errors in true logits."""
         density = density.subset(slice(DILUTION_ROWS))
         linked, jacobians, _ = self._linearised(density.given_scores)
         density = density.with_scores(linked)
-        theta = locate(density)[1]
-        gain, proba = density.sigmoid.unpack(theta[None])[0][0] / self.scale, density.residuals(theta)[2]
-        rows, (second, first) = np.arange(len(linked)), np.argsort(proba, axis=0)[-2:]
-        of_gap = jacobians[:, 0] if len(self.weights) == 1 else jacobians[rows, first] - jacobians[rows, second]
-        in_doubt = density.weights * proba[first, rows] * proba[second, rows] + 1e-300  # These rows set the slope.
-        u = gain**2 * np.average(np.vecdot(of_gap**2, variances[:DILUTION_ROWS]), weights=in_doubt)
-        return replace(self, error_scale=float(max(1 - np.pi / 8 * u, MOST_ERROR_SCALE**-2) ** -0.5))
+        return replace(self, error_scale=error_scale(density, locate(density)[1], jacobians, variances[:DILUTION_ROWS]))
 
     def _standardised(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bayes_svm.arrays import Array, Matrix, dense, row_blocks
+from bayes_svm.calibration.jackknife import ScoreErrors
 from bayes_svm.mcmc.summaries import check_prob
 from bayes_svm.runtime.memory import require_memory
 from bayes_svm.runtime.parallel import thread_map
@@ -71,3 +72,16 @@ class ClassPrediction:
     def _by_blocks(self, function: Callable[[Self], Array], floats_per_row: int | None = None) -> Array:
         blocks = row_blocks(len(self), floats_per_row or self._floats_per_row, 2**19)
         return np.concatenate(thread_map(lambda block: function(replace(self, inputs=self.inputs[block])), blocks))
+
+
+@dataclass(frozen=True, eq=False)
+class WrappedPrediction(ClassPrediction):
+    """At the scores of a classifier that could have come out otherwise."""
+
+    errors: ScoreErrors
+
+    def scores_and_errors(self) -> tuple[Array, Array]:
+        return self.scores, self.errors.draws_at(self.scores, self.posterior.trace.size)
+
+    def scores_and_variances(self) -> tuple[Array, Array]:
+        return self.scores, self.errors.variances_at(self.scores)

@@ -16,7 +16,8 @@ FLOOR = 600  # On how far a logit is behind. It keeps every probability's logari
 class Sigmoid:
     """Class k has logit slope·scoreₖ + offsetₖ, on standardised scores. Of two classes, the first has logit 0.
 
-    The parameters are θ = (slope, offsets, noise rates), each on an unconstrained scale.
+    The parameters are θ = (slope, offsets, noise rates), each on an unconstrained scale. If annotators were `audited`,
+    the logits are of the class that a row appears to have, and θ ends with the matrix from that to the true class.
     """
 
     n_classes: int
@@ -24,6 +25,7 @@ class Sigmoid:
     increasing: bool
     centre: float
     scale: float
+    audited: bool = False
 
     def standardise(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale
@@ -34,7 +36,11 @@ class Sigmoid:
 
     @property
     def size(self) -> int:
-        return 1 + self.n_offsets + (self.channel.n_free if self.channel else 0)
+        return 1 + self.n_offsets + (self.channel.n_free if self.channel else 0) + self.audited * self.n_classes**2
+
+    def audits(self, theta: Array) -> Array:
+        """P(true class | apparent class), as (draws, apparent, true)."""
+        return theta[:, 1 + self.n_offsets :].reshape(len(theta), self.n_classes, self.n_classes)
 
     def unpack(self, theta: Array) -> tuple[Array, Array, Array]:
         """Slopes (draws,), offsets (draws, classes) and rates (draws, 0, 1 or classes) from (draws, size)."""

@@ -33,7 +33,11 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , if the file cannot show it")
         command.add_argument("--encoding", metavar="NAME", help="such as cp1250 (default: detected)")
     for command in (fit, calibrate):
-        command.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+        labels = command.add_mutually_exclusive_group(required=True)
+        labels.add_argument("--target", metavar="COLUMN", help="the column to predict")
+        labels.add_argument("--votes", nargs="+", metavar="COLUMN", help="one for each annotator, or such as 'rater*'")
+        command.add_argument("--trusted", metavar="COLUMN", help="audited labels, for some of the rows")
+        command.add_argument("--consensus", type=Path, metavar="FILE.csv", help="write each row's probabilities")
         command.add_argument("--out", required=True, type=Path, metavar="MODEL.nc", help="where to save the model")
         command.add_argument("--report", type=Path, metavar="REPORT.html", help="also write a report")
         command.add_argument("--keep-data", action="store_true", help="store the training data in the model file")

@@ -11,55 +11,58 @@ import pandas as pd
 
 import bayes_svm
 from bayes_svm.cli.tables import read_table, to_csv
-from bayes_svm.data.cells import find_column, read_labels, read_numbers
+from bayes_svm.data.cells import find_column, is_empty, matches, read_labels, read_numbers
 from bayes_svm.data.encoding import Encoder, NumberColumn
 from bayes_svm.features.basis import distinct
 from bayes_svm.files import write_whole
-from bayes_svm.models.noise import Flip, Noise, Relabel
+from bayes_svm.models.noise import Annotators, Flip, Noise, Relabel
 
 log = logging.getLogger("bayes_svm")
 
 
 def fit(arguments: Namespace) -> None:
-    _check_outputs([arguments.data], arguments.out, arguments.report)
+    _check_outputs([arguments.data], arguments.out, arguments.report, arguments.consensus)
     options = _sampler_options(arguments)
     noise = _noise(arguments)
     if arguments.regression and (
         noise or arguments.loss or arguments.groups or arguments.kernel not in (None, "linear")
     ):
-        raise ValueError("--regression is linear, and takes none of --kernel, --loss, --groups and --noise.")
-    table = read_table(arguments.data, [arguments.target], arguments.decimal, arguments.encoding)
-    target = find_column(table, arguments.target)
+        raise ValueError("--regression is linear, and takes none of --kernel, --loss, --groups, --noise and --votes.")
+    table = read_table(arguments.data, arguments.votes or [arguments.target], arguments.decimal, arguments.encoding)
+    labels = _label_columns(table, arguments)
     groups = find_column(table, arguments.groups) if arguments.groups else None
-    others = [arguments.target, *arguments.ignore, *[arguments.groups] * (groups is not None)]
+    others = [*labels, *arguments.ignore, *[arguments.groups] * (groups is not None)]
     features = table.drop(columns=[find_column(table, name).name for name in others])
     categorical = {find_column(table, name).name for name in arguments.categorical}
     features = features.astype(dict.fromkeys(categorical & set(features), "category"))
     model: Any
     if arguments.regression:
-        model = bayes_svm.BayesianRegression(**options).fit(features, read_numbers(target, allow_empty=False))
+        model = bayes_svm.BayesianRegression(**options).fit(
+            features, read_numbers(labels.iloc[:, 0], allow_empty=False)
+        )
     else:
-        y = read_labels(target, target.name in categorical)
-        if y.dtype.kind in "if" and y.nunique() > max(len(y) / 5, 10):
-            raise ValueError(f"Column {target.name!r} has {y.nunique()} different numbers. Pass --regression.")
+        y = _read_classes(labels, noise, literal=not categorical.isdisjoint(labels))
+        if isinstance(y, pd.Series) and y.dtype.kind in "if" and y.nunique() > max(len(y) / 5, 10):
+            raise ValueError(f"Column {y.name!r} has {y.nunique()} different numbers. Pass --regression.")
         model = bayes_svm.BayesianSVC(arguments.kernel or "auto", loss=arguments.loss, noise=noise, **options)
         model.fit(features, y, groups=None if groups is None else read_labels(groups, literal=True))
     _save(model, arguments)
 
 
 def calibrate(arguments: Namespace) -> None:
-    _check_outputs([arguments.data], arguments.out, arguments.report)
-    table = read_table(arguments.data, [arguments.target, *arguments.score], arguments.decimal, arguments.encoding)
+    _check_outputs([arguments.data], arguments.out, arguments.report, arguments.consensus)
+    wanted = [*(arguments.votes or [arguments.target]), *arguments.score]
+    table = read_table(arguments.data, wanted, arguments.decimal, arguments.encoding)
     encoder = Encoder([NumberColumn(name, None) for name in arguments.score])
     columns = encoder.transform(table)
     scores = np.asarray(columns)
     score_type = arguments.score_type or ("probability" if -1e-3 <= scores.min() <= scores.max() <= 1.001 else "margin")
     log.info("Each score is read as a %s.", score_type)
     model = bayes_svm.BayesianPlatt(_noise(arguments), score_type, **_sampler_options(arguments))
-    y = read_labels(find_column(table, arguments.target))
-    if len(arguments.score) > 1 and set(arguments.score) != set(y.astype(str)):
-        log.warning("The score columns are taken to be for the classes %s, in that order.", sorted(y.unique().tolist()))
-    model.fit(columns, y).posterior_.encoder = encoder
+    model.fit(columns, _read_classes(_label_columns(table, arguments), model.noise)).posterior_.encoder = encoder
+    if len(arguments.score) > 1:
+        pairs = zip(model.posterior_.reader.names, model.classes_.tolist(), strict=True)  # type: ignore[arg-type]
+        log.info("The score columns are read as %s.", ", ".join(f"{column!r} for {name!r}" for column, name in pairs))
     _save(model, arguments)
 
 
@@ -108,7 +111,37 @@ def _sampler_options(arguments: Namespace) -> dict[str, Any]:
     return chosen | {"random_state": arguments.seed}
 
 
+def _label_columns(table: pd.DataFrame, arguments: Namespace) -> pd.DataFrame:
+    """The target; or each annotator's votes, and then any trusted labels under the name that was given."""
+    names: list[str] = []
+    for pattern in arguments.votes or [arguments.target]:
+        found = [name for name in table.columns if arguments.votes and "*" in pattern and matches(name, pattern)]
+        names += found or [str(find_column(table, pattern).name)]
+    labels = table[list(dict.fromkeys(names))]
+    if arguments.trusted:
+        trusted = find_column(table, arguments.trusted)
+        labels = labels.drop(columns=trusted.name, errors="ignore").join(trusted.rename(arguments.trusted))
+    return labels
+
+
+def _read_classes(labels: pd.DataFrame, noise: Noise | None, literal: bool = False) -> pd.Series | pd.DataFrame:
+    if not isinstance(noise, Annotators):
+        return read_labels(labels.iloc[:, 0], literal)
+    # All the votes are read together, so that a class has one spelling.
+    cells = labels.set_axis(range(labels.shape[1]), axis=1).melt(ignore_index=False, value_name="votes")
+    cells = cells[cells["votes"].ne("")]
+    cells = cells[literal | ~is_empty(cells["votes"])]
+    votes = cells.assign(votes=read_labels(cells["votes"], literal)).pivot(columns="variable", values="votes")
+    return votes.reindex(index=labels.index, columns=range(labels.shape[1])).set_axis(labels.columns, axis=1)
+
+
 def _noise(arguments: Namespace) -> Noise | None:
+    if arguments.votes or arguments.trusted:
+        if arguments.noise or arguments.noise_rate is not None:
+            raise ValueError("--votes and --trusted measure the annotators' errors, so they take no --noise.")
+        return Annotators(arguments.trusted)
+    if arguments.consensus:
+        raise ValueError("--consensus needs --votes or --trusted.")
     if arguments.noise is None and arguments.noise_rate is not None:
         raise ValueError("--noise-rate needs --noise relabel or --noise flip.")
     return arguments.noise and {"relabel": Relabel, "flip": Flip}[arguments.noise](arguments.noise_rate)
@@ -129,6 +162,10 @@ def _check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
 def _save(model: Any, arguments: Namespace) -> None:
     model.save(arguments.out, data=arguments.keep_data)
     log.info("Saved %s. It holds %s.", arguments.out, _data_held(model, arguments.keep_data))
+    if arguments.consensus:
+        proba = pd.DataFrame(model.consensus_proba_, columns=[f"p_{label}" for label in model.classes_])
+        proba.insert(0, "class", model.classes_[model.consensus_proba_.argmax(axis=1)])
+        write_whole(arguments.consensus, to_csv(proba))
     if arguments.report:
         _write_report(model, arguments.report)
     _print_fit(model, max_weights="auto")
@@ -147,8 +184,12 @@ def _print_fit(model: Any, max_weights: str | None) -> None:
     table = model.summary(max_weights=max_weights)
     print(*(f"{name}: {value}" for name, value in model.settings().items()), "", sep="\n")
     print(table.to_string(float_format="{:.4g}".format, na_rep=""), "", model.verdict_, *table.attrs["notes"], sep="\n")
+    if is_voted := isinstance(getattr(model, "noise", None), Annotators):
+        busiest = model.annotators_.nlargest(20, "votes")
+        print(f"\nThe annotators with the most votes:\n{busiest.to_string(float_format='{:.3f}'.format)}")
     if getattr(model, "noise", None):
-        print(f"\nLabels most likely to be wrong:\n{model.suspects(10).to_string(float_format='{:.3f}'.format)}")
+        title = "Rows most worth another vote" if is_voted else "Labels most likely to be wrong"
+        print(f"\n{title}:\n{model.suspects(10).to_string(float_format='{:.3f}'.format)}")
 
 
 def _write_report(model: Any, path: Path) -> None:

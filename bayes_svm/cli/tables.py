@@ -12,7 +12,7 @@ import chardet
 import clevercsv
 import pandas as pd
 
-from bayes_svm.data.cells import key
+from bayes_svm.data.cells import key, matches
 
 log = logging.getLogger("bayes_svm")
 
@@ -61,9 +61,12 @@ def _below_header(path: Path, rows: dict[int, list[str]], wanted: Sequence[str])
     filled = {line: row for line, row in rows.items() if "".join(row).strip()}
     if not filled:
         raise ValueError(f"{path} is empty.")
-    names = {key(name) for name in wanted}
+    names, patterns = {key(name) for name in wanted}, [name for name in wanted if "*" in name]
     top = list(filled)[:50]
-    found = {line: len(names & set(map(key, filled[line]))) for line in top}
+    found = {
+        line: sum(key(cell) in names or any(matches(cell, x) for x in patterns) for cell in set(filled[line]))
+        for line in top
+    }
     width = sum(map(bool, filled[top[-1]]))
     start = max(top, key=lambda line: (found[line], 2 * sum(map(bool, filled[line])) > width))
     if not found[start]:

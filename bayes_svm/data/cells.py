@@ -27,6 +27,11 @@ def category_key(text: str) -> str:
     return text if len(text) <= 2 and key(text) not in ("no", "ok", "y", "n", "m", "f", "t") else key(text)
 
 
+def matches(name: object, pattern: str) -> bool:
+    """A * in the pattern stands for any text."""
+    return re.fullmatch(".*".join(map(re.escape, key(pattern).split("*"))), key(name)) is not None
+
+
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     names = table.columns.tolist()
     matches = [x for x in names if x == name] or [x for x in names if key(x) == key(name)]

@@ -57,8 +57,11 @@ def target_name(y: Any) -> str | None:
 
 
 def first_rows(X: Table, count: int = 100) -> Table:
-    (rows,) = indexable(X)
-    return _safe_indexing(rows, np.arange(min(row_count(rows), count)))
+    return some_rows(X, np.arange(min(row_count(indexable(X)[0]), count)))
+
+
+def some_rows(X: Table, rows: Array) -> Table:
+    return _safe_indexing(indexable(X)[0], rows)
 
 
 def row_count(X: Any) -> int:
@@ -156,8 +159,18 @@ def encode_groups(groups: Column | None, weights: Array) -> Array | None:
     return codes
 
 
-def encode_labels(y: Column, weights: Array) -> tuple[Array, Array]:
-    """The sorted classes among rows that have weight, and each row's place in them (0 for the other rows)."""
+def class_numbers(labels: Array, classes: Array) -> Array:
+    numbers = pd.Index(classes).get_indexer(pd.Index(labels))
+    if numbers.min() < 0:
+        raise ValueError(f"y has the class {labels.tolist()[numbers.argmin()]!r}, which is not in {classes.tolist()}.")
+    return numbers
+
+
+def encode_labels(y: Column, weights: Array, known: Column | None = None) -> tuple[Array, Array]:
+    """The classes, and each row's place in them (0 for a row with no weight).
+
+    Unless they are `known`, they are those of the rows that have weight, sorted.
+    """
     y = _column(y, "y", len(weights))
     if (missing := pd.isna(y) | (np.isinf(y) if y.dtype.kind == "f" else False)).any():
         raise ValueError(f"y contains NaN, infinity or a missing label (row {missing.argmax()}).")
@@ -172,5 +185,8 @@ def encode_labels(y: Column, weights: Array) -> tuple[Array, Array]:
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it an ID or a number?")
     labels = np.zeros(len(y), dtype=np.intp)
+    if known is not None:
+        labels[counted] = class_numbers(classes, np.asarray(known))[codes]
+        return np.asarray(known), labels
     labels[counted] = codes
     return np.asarray(classes, dtype=y.dtype), labels

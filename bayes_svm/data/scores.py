@@ -1,15 +1,24 @@
 """Turning a classifier's output into scores on the logit scale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.special import gammaln
 
 from bayes_svm.arrays import Array, Table, dense
+from bayes_svm.data.cells import category_key
 from bayes_svm.data.checks import numbers
+from bayes_svm.data.encoding import as_frame
 
 SLACK = 1e-3  # Probabilities that went through rounding can stray this far outside [0, 1].
+CHECKED_ROWS = 5000
+CLEAR_SDS = 2.0  # Beyond what the best of all orders could gain by chance.
 
 
 @dataclass(frozen=True)
@@ -24,10 +33,10 @@ class ScoreReader:
     @classmethod
     def of_columns(cls, scores: Table, classes: Array) -> "ScoreReader":
         """For margins. It remembers the names of a frame's columns, if there are several."""
-        named = isinstance(scores, pd.DataFrame) and scores.shape[1] > 1
-        return cls(
-            len(classes), None, np.array(in_class_order(scores, classes).columns, dtype=object) if named else None
-        )
+        frame = as_frame(scores)
+        if frame is None or frame.shape[1] == 1:
+            return cls(len(classes), None)
+        return cls(len(classes), None, in_class_order(frame.columns.to_numpy(object), classes))
 
     def __call__(self, X: Table) -> Array:
         if self.classifier is not None:
@@ -36,10 +45,10 @@ class ScoreReader:
 
     def table(self, X: Table) -> Array:
         """The scores as given, with their columns in the order of the classes."""
-        if isinstance(X, pd.DataFrame) and self.names is not None:
-            if set(X.columns) != set(self.names):
+        if self.names is not None and (frame := as_frame(X)) is not None:
+            if set(frame.columns) != set(self.names):
                 raise ValueError(f"scores must have the columns {self.names.tolist()}.")
-            X = X[self.names]
+            X = frame[list(self.names)]
         return score_table(X)
 
     def on_logit_scale(self, table: Array) -> Array:
@@ -69,11 +78,40 @@ def score_table(scores: Table) -> Array:
     return dense(numbers(pd.Series(scores).to_frame("score") if flat else scores, "scores"))
 
 
-def in_class_order(scores: Any, classes: Array) -> Any:
-    """Columns that are named after the classes are matched by name."""
-    by_name = {str(name): name for name in getattr(scores, "columns", ())}
-    names = [str(name) for name in classes]
-    return scores[[by_name[name] for name in names]] if sorted(by_name) == sorted(names) else scores
+def in_class_order(names: Array, classes: Array) -> Array:
+    """Columns that are named after the classes, with any shared beginning and ending, are matched by name."""
+    texts = [str(name) for name in names]
+    beginning, ending = len(commonprefix(texts)), len(commonprefix([text[::-1] for text in texts]))
+    readings: list[Callable[[str], str]] = [str, category_key]
+    for reading, start, cut in product(readings, range(beginning + 1), range(ending + 1)):
+        places = {reading(text[start : len(text) - cut]): j for j, text in enumerate(texts)}
+        wanted = [reading(str(name)) for name in classes]
+        if len(places) == len(texts) and sorted(places) == sorted(wanted):
+            return names[[places[name] for name in wanted]]
+    return names
+
+
+def check_columns_predict(scores: Array, labels: Array, classes: Array, names: Array | None) -> None:
+    """Refuse scores of shape (rows, classes) if their columns would clearly fit the labels better in another order."""
+    if scores.shape[1] == 1:  # The slope may have either sign.
+        return
+    from scipy.stats import rankdata  # It is slow to import.
+
+    every = len(labels) // CHECKED_ROWS + 1
+    scores, labels = scores[::every], labels[::every]
+    ranks = rankdata(rankdata(scores, axis=1), axis=0)  # Neither a row's nor a column's own scale then matters.
+    ranks -= ranks.mean(axis=0)
+    totals, rows = np.eye(len(classes))[labels].T @ ranks, np.arange(len(labels))
+    orders = {sign: linear_sum_assignment(sign * totals, maximize=True)[1] for sign in (1, -1)}
+    sign = max(orders, key=lambda sign: sign * totals[:, orders[sign]].trace())
+    gains = sign * ranks[rows, orders[sign][labels]] - np.sign(totals.trace()) * ranks[rows, labels]
+    if gains.sum() > np.linalg.norm(gains) * (CLEAR_SDS + np.sqrt(2 * gammaln(len(classes) + 1))):
+        k = np.argmax(sign * (totals[:, orders[sign]].diagonal() - totals.diagonal()))
+        column, better = (j if names is None else names[j] for j in (int(k), int(orders[sign][k])))
+        raise ValueError(
+            f"The score column {column!r} is taken to be for the class {classes.tolist()[k]!r}, but {better!r} "
+            f"predicts that class. Name the columns after the classes, or put them in the order {classes.tolist()}."
+        )
 
 
 def per_class_scores(scores: Array, n_classes: int) -> Array:

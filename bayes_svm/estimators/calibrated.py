@@ -1,20 +1,17 @@
 """`BayesianCalibratedClassifier`: calibration around any scikit-learn classifier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils import get_tags, indexable
 
 from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.calibration.density import SigmoidDensity
+from bayes_svm.calibration.jackknife import LEAST_PROBES, MOST_PROBES, ScoreErrors, choose_probes, variance_factor
 from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
 from bayes_svm.data.checks import encode_labels, first_rows, row_count, row_index, row_mask, row_weights
 from bayes_svm.data.encoding import Encoder, needs_encoding
@@ -23,9 +20,19 @@ from bayes_svm.data.training import RowMap
 from bayes_svm.data.typical import typical_rows
 from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
+from bayes_svm.estimators.folds import Fitter, have_every_class, make_splits, mean_by_row
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.parallel import job_map
 from bayes_svm.runtime.scope import running
+
+
+class OutOfFold(NamedTuple):
+    classifier: Any  # Fitted to all the rows.
+    encoder: Encoder | None
+    table: Array  # Each row's output from a model that did not see it.
+    tested: Array | bool = True
+    probed: Sequence[Array] = ()  # Each fold's outputs at the same rows.
+    variance_factor: float = 0.0
 
 
 class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClassifier[SigmoidPosterior]):
@@ -33,6 +40,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
 
     `cv` is a number of shuffled, stratified folds, or any splitter or list of splits. A `FrozenEstimator` is
     not refitted: pass rows that it has not seen. A frame is encoded if `estimator` refuses it as it is.
+    Intervals carry the classifier's own error, as its folds show it; a frozen one's are for P(class | score).
     The other parameters are those of `BayesianPlatt`.
     """
 
@@ -63,44 +71,73 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         sample_weight: Column | None = None,
         verified: Column | None = None,
         groups: Column | None = None,
+        **fit_params: Any,
     ) -> Self:
-        """`verified` marks rows whose labels are known to be right. Rows of one group share a fold."""
+        """`verified` marks rows whose labels are known to be right. Rows of one group share a fold.
+
+        `sample_weight` and any other parameters are passed on to the classifier's `fit`.
+        """
         plan = self._begin_fit("mh", "nuts")
-        index, (X,) = row_index(X, y), indexable(X)
+        index, (X,), is_weighted = row_index(X, y), indexable(X), sample_weight is not None
+        frozen = isinstance(self.estimator, FrozenEstimator)
+        voted, y, sample_weight = self._read_votes(X, y, sample_weight, verified, plan)
         weights = row_weights(sample_weight, row_count(X)).copy()
-        classes, labels = encode_labels(y, weights)
+        classes, labels = encode_labels(y, weights, self.estimator.classes_ if frozen else None)
         checked = row_mask(verified, "verified", len(labels))
         self._check_estimator(len(classes))
-        channel_for(self.noise, labels, weights)  # Refuse a bad rate before the slow part.
-        encoder = None
+        channel_for(self.noise, labels, weights, len(classes))  # Refuse a bad rate before the slow part.
         with running(self.n_jobs, self.progress):
-            if isinstance(self.estimator, FrozenEstimator):
-                classifier, table = self.estimator, classifier_output(self.estimator, X)
-                if not np.array_equal(self.estimator.classes_, classes):
-                    raise ValueError(f"y has classes {classes}, but estimator has {self.estimator.classes_}.")
+            if frozen:
+                scored = OutOfFold(self.estimator, None, classifier_output(self.estimator, X))
             else:
-                splits = self._splits(X, classes, labels, weights, groups, int(plan.rng.integers(2**31)))
-                fit = partial(_fit_fold, self.estimator, classes[labels], None if sample_weight is None else weights)
-                everything = np.flatnonzero(weights), None
-                if needs_encoding(X):
-                    classifier, encoder, encoded = self._fit_to_all(X, lambda rows: fit(rows, everything))
-                    outputs = job_map(partial(fit, encoded), splits, 1e6 * len(labels))
-                else:
-                    classifier, *outputs = job_map(partial(fit, X), [everything, *splits], 1e6 * len(labels))
-                table, tested = _mean_by_row(outputs, [test for _, test in splits], len(labels))
-                weights *= tested
+                splits = make_splits(self.cv, X, classes, labels, weights, groups, int(plan.rng.integers(2**31)))
+                fitter = Fitter.of(
+                    self.estimator, classes[labels], weights if is_weighted else None, groups, fit_params
+                )
+                scored = self._out_of_fold(fitter, X, labels, weights, splits, plan.rng.spawn(1)[0])
+            weights *= scored.tested
             kept = weights > 0
-            if len(np.unique(labels[kept])) < len(classes):
+            if not frozen and len(np.unique(labels[kept])) < len(classes):
                 raise ValueError("cv never tests one of the classes, so that class cannot be calibrated.")
-            floor = None if hasattr(classifier, "decision_function") else probability_floor(table[kept])
-            reader = ScoreReader(len(classes), floor, classifier=classifier)
-            scores = reader.on_logit_scale(table[kept])
+            floor = None if hasattr(scored.classifier, "decision_function") else probability_floor(scored.table[kept])
+            reader = ScoreReader(len(classes), floor, classifier=scored.classifier)
+            scores = reader.on_logit_scale(scored.table[kept])
             density = SigmoidDensity.build(scores, labels[kept], weights[kept], checked[kept], self.noise, True)
-            training = ScoredRows(density, RowMap.of_weighted(weights, index))
+            training = ScoredRows(density, RowMap.of_weighted(weights, index), voted=voted and voted.among(classes))
             posterior = SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan)
+            if len(scored.probed) > 1:
+                probed = np.array([reader.on_logit_scale(table) for table in scored.probed])
+                posterior.errors = ScoreErrors.jackknife(probed, scored.variance_factor, density)
         posterior.example_rows = first_rows(X)
-        self._end_fit(posterior, y, encoder, None if get_tags(self).input_tags.pairwise else typical_rows(X, weights))
+        typical = None if get_tags(self).input_tags.pairwise else typical_rows(X, weights)
+        self._end_fit(posterior, y, scored.encoder, typical)
+        posterior.complete_consensus(X)
         return self
+
+    def _out_of_fold(
+        self,
+        fitter: Fitter,
+        X: Table,
+        labels: Array,
+        weights: Array,
+        splits: list[tuple[Array, Array]],
+        rng: np.random.Generator,
+    ) -> "OutOfFold":
+        """A few probes are kept out of every fold's training, so that all the folds' models can be compared there."""
+        probes = choose_probes(labels, weights, rng)
+        tasks = [(np.setdiff1d(train, probes), np.r_[test, probes]) for train, test in splits]
+        if len(probes) < LEAST_PROBES or not have_every_class(tasks, labels):  # There are too few rows to spare any.
+            probes = np.flatnonzero(weights)[:MOST_PROBES]
+            tasks = [(train, np.r_[test, probes]) for train, test in splits]
+        everything, encoder, flops = (np.flatnonzero(weights), None), None, 1e6 * len(labels)
+        if needs_encoding(X):
+            classifier, encoder, encoded = self._fit_to_all(X, lambda rows: fitter(rows, everything))
+            outputs = job_map(partial(fitter, encoded), tasks, flops)
+        else:
+            classifier, *outputs = job_map(partial(fitter, X), [everything, *tasks], flops)
+        table, tested = mean_by_row(outputs, [test for _, test in splits], len(labels))
+        factor = variance_factor([train for train, _ in tasks], len(everything[0]))
+        return OutOfFold(classifier, encoder, table, tested, [output[-len(probes) :] for output in outputs], factor)
 
     def _fit_to_all(self, X: Table, fit: Callable[[Table], Any]) -> tuple[Any, Encoder | None, Table]:
         """A classifier that can read categories or empty cells gets them as they are. Only trying tells."""
@@ -120,24 +157,6 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         if get_tags(self.estimator).input_tags.pairwise and not frozen:
             raise ValueError("estimator takes a precomputed kernel, which cannot be split. Give it a callable one.")
 
-    def _splits(
-        self, X: Table, classes: Array, labels: Array, weights: Array, groups: Any, seed: int
-    ) -> list[tuple[Array, Array]]:
-        splitter, counts = self.cv, np.bincount(labels[weights > 0])
-        if counts.min() < 2:
-            rare = classes.tolist()[counts.argmin()]
-            raise ValueError(f"y has only 1 sample of class {rare!r}; out-of-fold scores need two of each class.")
-        if splitter is None or isinstance(splitter, Integral):
-            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-            splitter = kind(int(min(splitter or 5, counts.min())), shuffle=True, random_state=seed)
-        splits = [
-            (np.asarray(train)[weights[train] > 0], np.asarray(test))
-            for train, test in check_cv(splitter).split(X, labels, groups)
-        ]
-        if any(len(np.unique(labels[train])) < len(counts) for train, _ in splits):
-            raise ValueError("cv leaves a class out of a training fold. Use stratified or fewer folds.")
-        return [split for split in splits if len(split[1])]
-
     @property
     def estimator_(self) -> Any:
         """The classifier, fitted to all the rows."""
@@ -154,27 +173,3 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-
-def _mean_by_row(outputs: list[Array], tests: list[Array], rows: int) -> tuple[Array, Array]:
-    """Each row's mean score, and whether it has one: a splitter may test a row several times, or never."""
-    table, counts = np.zeros((rows, outputs[0].shape[1])), np.zeros(rows)
-    for test, output in zip(tests, outputs, strict=True):
-        table[test] += output
-        counts[test] += 1
-    return table / np.maximum(counts, 1)[:, None], counts > 0
-
-
-def _fit_fold(estimator: Any, y: Array, weights: Array | None, X: Table, split: tuple[Array, Array | None]) -> Any:
-    """The test rows' scores; or, with no test rows, the fitted classifier."""
-    train, test = split
-    fitted, options = clone(estimator), {}
-    if weights is not None:
-        last, prefix = fitted, ""
-        while isinstance(last, Pipeline):
-            last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
-        if not has_fit_parameter(last, "sample_weight"):
-            raise ValueError(f"sample_weight was given, but {type(last).__name__} does not take it.")
-        options[f"{prefix}sample_weight"] = weights[train]
-    fitted.fit(_safe_indexing(X, train), y[train], **options)
-    return fitted if test is None else classifier_output(fitted, _safe_indexing(X, test))

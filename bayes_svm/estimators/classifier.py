@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from bayes_svm.arrays import Array, Table
+from bayes_svm.arrays import Array, Column, Table
+from bayes_svm.calibration.annotators.voted import Voted
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.estimators.base import BayesianEstimator, fitted_posterior
+from bayes_svm.mcmc.chains import Plan
+from bayes_svm.models.noise import Annotators, Noise
 from bayes_svm.runtime.scope import running
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimator[P]):
+    noise: Noise | None
+
     @property
     def classes_(self) -> Array:
         return fitted_posterior(self).calibration.classes
@@ -59,11 +64,36 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
         row_map = fitted_posterior(self).noisy_training_for("label_error_proba_").row_map
         wrong = np.full(len(row_map.place), np.nan)
         with running(self.n_jobs):
-            wrong[row_map.took_part] = self.posterior_.label_errors()["error_proba"]
+            wrong[row_map.took_part | bool(self.posterior_.panel)] = self.posterior_.label_errors()["error_proba"]
         return wrong if row_map.index is None else pd.Series(wrong, row_map.index, name="label_error_proba")
 
+    @property
+    def consensus_proba_(self) -> Array:
+        """With `Annotators`: P(true class | votes, features) for each training row, as (rows, classes)."""
+        return fitted_posterior(self).consensus()
+
+    @property
+    def annotators_(self) -> pd.DataFrame:
+        """With `Annotators`: each one's `accuracy`, its 95% HDI from `low` to `high`, and the number of `votes`."""
+        return fitted_posterior(self).annotators()
+
+    def _read_votes(
+        self, X: Table, y: Any, sample_weight: Column | None, verified: Column | None, plan: Plan
+    ) -> tuple[Voted | None, Column, Column | None]:
+        """Any votes; and y and the weights, for which their likeliest labels then stand."""
+        if not isinstance(self.noise, Annotators):
+            if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
+                raise ValueError(f"y should be a 1d array, got shape {y.shape}. For votes, pass noise=Annotators().")
+            return None, y, sample_weight
+        with running(self.n_jobs, self.progress):
+            voted = Voted.read(X, y, self.noise, sample_weight, verified, plan.rng)
+        return voted, voted.y, voted.weights
+
     def suspects(self, top: int | None = 20) -> pd.DataFrame:
-        """With `noise`: training rows under the user's index, the likeliest to be mislabelled first."""
+        """With `noise`: training rows under the user's index, the likeliest to be mislabelled first.
+
+        With `Annotators`, a row's label is its consensus, so these are the rows most worth another vote.
+        """
         with running(self.n_jobs):
             errors = fitted_posterior(self).label_errors()
         return errors.sort_values("error_proba", ascending=False, kind="stable").iloc[:top]
@@ -85,6 +115,7 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
             "classes": listed + (f" and {len(names) - 8} more" if len(names) > 8 else ""),
             "positive class": names[1] if len(names) == 2 else "each against the rest",
             "label noise": posterior.calibration.noise or "none assumed",
+            **({"votes": panel.describe()} if (panel := posterior.panel) else {}),
             "sigmoid prior": posterior.calibration.describe_prior(),
             "inference": f"{posterior.trace.inference}, {posterior.trace.size} draws",
         }

@@ -7,7 +7,7 @@ from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
 from bayes_svm.data.checks import check_choice, encode_labels, row_count, row_index, row_mask, row_weights
-from bayes_svm.data.scores import ScoreReader, probability_floor
+from bayes_svm.data.scores import ScoreReader, check_columns_predict, probability_floor
 from bayes_svm.data.training import RowMap
 from bayes_svm.estimators.base import fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
@@ -46,20 +46,24 @@ class BayesianPlatt(SigmoidClassifier[SigmoidPosterior]):
         """X holds the scores. `verified` marks rows whose labels are known to be right."""
         plan = self._begin_fit("mh", "nuts")
         check_choice(("margin", "probability"), score_type=self.score_type)
+        index = row_index(X, y)
+        voted, y, sample_weight = self._read_votes(X, y, sample_weight, verified, plan)
         weights = row_weights(sample_weight, row_count(X))
         classes, labels = encode_labels(y, weights)
         checked, kept = row_mask(verified, "verified", len(labels)), slice(None) if weights.all() else weights > 0
-        reader, row_map = ScoreReader.of_columns(X, classes), RowMap.of_weighted(weights.copy(), row_index(X, y))
+        reader, row_map = ScoreReader.of_columns(X, classes), RowMap.of_weighted(weights.copy(), index)
         table = reader.table(X)
         if self.score_type == "probability":
             reader = replace(reader, floor=probability_floor(table[kept]))
         with running(self.n_jobs, self.progress):
             scores = reader.on_logit_scale(table[kept])
+            check_columns_predict(scores, labels[kept], classes, reader.names)
             density = SigmoidDensity.build(
                 scores, labels[kept], row_map.weights[kept], checked[kept], self.noise, False
             )
-            training = ScoredRows(density, row_map)
+            training = ScoredRows(density, row_map, voted=voted)
             self._end_fit(SigmoidPosterior.sample(training, reader, classes, self.noise, self.inference, plan), y)
+            self.posterior_.complete_consensus(X)
         return self
 
     @property

@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_svm.arrays import Array, Column, Seed, Table
-from bayes_svm.data.checks import (
-    first_rows,
-    row_index,
-)
+from bayes_svm.data.checks import first_rows, row_index
 from bayes_svm.data.copies import near_copies
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.data.preparation import training_rows
@@ -26,6 +23,7 @@ from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.cost import LONG_SECONDS
 from bayes_svm.svm.posterior import SVMPosterior
+from bayes_svm.tuning.consensus import on_consensus
 from bayes_svm.tuning.memory import require_memory_for
 from bayes_svm.tuning.request import Request
 from bayes_svm.tuning.search import best_of
@@ -54,7 +52,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         multiplies it by √(columns / rows) if that is above 1
     standardize : whether columns are scaled to mean 0 and sd 1 first; None does so except for your own kernel
     class_weight : None, "balanced" or {label: weight}; scales each class's loss, and multiplies its odds
-    noise : None, `Relabel` or `Flip`
+    noise : None, `Relabel`, `Flip`, or `Annotators` if y is a table of votes
     inference : "mh" or "nuts", which are exact; the approximation "ep"; or "auto" for "mh" wherever it is affordable
     draws, chains, tune : kept draws for each chain, chains, and warm-up steps (None: the sampler's own)
     random_state, n_jobs, progress : the seed, the cores to use, and whether slow runs show a bar
@@ -63,6 +61,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
     ----------
     posterior_ : the fitted `SVMPosterior`; `posterior_.at(X)` gives draws of f and of the probabilities
     idata_, convergence_, verdict_, map_, label_error_proba_, classes_
+    consensus_proba_, annotators_ : with `Annotators`
     loss_, C_, gamma_, temperature_, basis_size_ : the values used; `gamma_` may hold one value for each column
     coef_, intercept_ : of a linear fit
     search_ : a table of the settings that were scored on left-out rows
@@ -114,6 +113,8 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         """
         plan = self._begin_fit("auto", "mh", "nuts", "ep")
         request = Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
+        index = row_index(X, y)
+        voted, y, sample_weight = self._read_votes(X, y, sample_weight, verified, plan)
         with running(self.n_jobs, self.progress):
             reads_columns = self.feature_map is None and request.form != "precomputed"
             encoder = Encoder.fit(X, baselines=request.form == "linear") if reads_columns else None
@@ -128,7 +129,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
                 class_weight=self.class_weight,
                 verified=verified,
                 groups=groups,
-                index=row_index(X, y),
+                index=index,
                 words=words,
             )
             del encoded, features
@@ -145,6 +146,8 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             exact = self.inference in ("mh", "nuts")
             warned = exact and _warn_if_slow(searches[0].guessed_seconds_per_draw, plan)
             search, approximate = best_of(searches)
+            if voted and voted.votes.n_crowd > 1:  # With one, it would learn nothing new, and be surer of it.
+                approximate = on_consensus(search, approximate, voted, row_map, plan.rng)
             if exact and not warned:
                 _warn_if_slow(approximate.seconds_per_draw, plan)
             posterior = SVMPosterior.sample(
@@ -156,13 +159,14 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
                 column_names=names if named or search.budget.factorised else None,
                 classes=classes,
                 row_map=row_map,
+                voted=voted,
                 search_log=search.log,
             )
         if feature_map is not None or callable(self.kernel):
             posterior.example_rows = first_rows(X)
-        self._end_fit(
-            posterior, y, encoder, None if words or request.form == "precomputed" else typical_rows(X, row_map.weights)
-        )
+        typical = None if words or request.form == "precomputed" else typical_rows(X, row_map.weights)
+        self._end_fit(posterior, y, encoder, typical)
+        posterior.complete_consensus(X)
         return self
 
     @property

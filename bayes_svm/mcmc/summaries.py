@@ -52,19 +52,28 @@ def summary(idata: "xr.DataTree", prob: float = 0.95, var_names: Sequence[str] |
 
 
 def elpd_data(
-    pointwise: Array, parameters: float, draws: int, groups: Array | None = None, unreliable_rows: int = 0
+    left_out: Array,
+    fitted: Array,
+    weights: Array,
+    draws: int,
+    units: Array,
+    observations: Array | float,
+    unreliable_rows: int = 0,
 ) -> "ELPDData":
-    """Each row's left-out log density as ArviZ's result. Rows of one of the `groups` err together."""
+    """ArviZ's result, from each row's log density when it is left out and when it is fitted.
+
+    Rows of one of the `units` err together, unless that unit stands for several independent `observations`.
+    """
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 
     if unreliable_rows:
         warnings.warn(f"{unreliable_rows} row(s) sway the fit too much to be left out reliably.", stacklevel=5)
-    deviations = pointwise - pointwise.mean()
+    pointwise, deviations = weights * left_out, weights * (left_out - np.average(left_out, weights=weights))
     return ELPDDataLOO(
         elpd=pointwise.sum(),
-        se=np.linalg.norm(deviations if groups is None else np.bincount(groups, deviations)),
-        p=parameters,
+        se=np.linalg.norm(np.bincount(units, deviations) / np.sqrt(observations)),
+        p=weights @ (fitted - left_out),
         n_samples=draws,
         n_data_points=len(pointwise),
         scale="log",
@@ -84,10 +93,12 @@ def clearest(means: Array, spreads: Array, most: int) -> Array:
 
 
 def with_clearest_weights(idata: "xr.DataTree", most: int | None, hidden: Sequence[str] = ()) -> "xr.DataTree":
-    """The posterior with at most `most` weights, and none of the `hidden` features'."""
+    """The posterior with at most `most` weights, none of the `hidden` features', and no annotator's accuracy."""
     import xarray as xr
 
     posterior = idata["posterior"].to_dataset()
+    if "annotator" in posterior.dims:
+        posterior = posterior.drop_dims("annotator")
     if len(hidden):
         shown = np.flatnonzero(~np.isin(posterior["feature"], hidden))
         posterior = posterior.isel(feature=shown) if len(shown) else posterior.drop_dims("feature")

@@ -1,6 +1,6 @@
 """Label noise: a recorded label is the true one passed through a transition matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from bayes_svm.arrays import Array
 
 DEFAULT_PRIOR = (1.0, 5.0)
+MOST_OWN_RATES = 4  # With more classes than this, a rate for each is poorly known and slow to sample.
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Channel:
     """A noise form fitted to a set of classes.
 
     A label of class k is redrawn from `destination` with probability rateₖ / `ceiling`. At the ceiling the
-    recorded label says nothing about the true one.
+    recorded label says nothing about the true one. `destination` may also have a row for each class.
     """
 
     destination: Array
@@ -72,13 +73,14 @@ class Relabel:
 class Flip:
     """A share `rate` of the labels is wrong, each moved to one of the other classes with equal probability.
 
-    `rate` is one number, or one for each true class in sorted order. With no `rate`, it is inferred (for
-    each class if `per_class`) under Beta(*prior), stretched over 0 to 1 − 1/K for K classes.
+    `rate` is one number, or one for each true class in sorted order. With no `rate`, it is inferred under
+    Beta(*prior), stretched over 0 to 1 − 1/K for K classes. Each class has its own rate if `per_class` is True,
+    or if it is None and there are at most four classes.
     """
 
     rate: float | Sequence[float] | None = None
     prior: tuple[float, float] = DEFAULT_PRIOR
-    per_class: bool = False
+    per_class: bool | None = None
 
     def __post_init__(self) -> None:
         _check("Flip", self.rate, self.prior)
@@ -87,7 +89,8 @@ class Flip:
         classes = len(class_shares)
         uniform, ceiling = np.full(classes, 1 / classes), 1 - 1 / classes
         if self.rate is None:
-            return Channel(uniform, ceiling, None, classes if self.per_class else 1, self.prior)
+            per_class = classes <= MOST_OWN_RATES if self.per_class is None else self.per_class
+            return Channel(uniform, ceiling, None, classes if per_class else 1, self.prior)
         rates = np.atleast_1d(np.asarray(self.rate, dtype=float))
         if np.ndim(self.rate) and len(rates) != classes:
             raise ValueError(f"Flip: rate has {len(rates)} entries, but there are {classes} classes.")
@@ -97,14 +100,36 @@ class Flip:
         return Channel(uniform, ceiling, rates, 0, self.prior)
 
 
-type Noise = Relabel | Flip
+@dataclass(frozen=True)
+class Annotators:
+    """y is a table of votes, with a column for each annotator, and NaN or None where there is no vote.
+
+    Each annotator has a confusion matrix, which is drawn towards the others'. `trusted` names a column of audited
+    labels, which are taken to be true. Choose the rows to audit without regard to their labels' being wrong.
+    """
+
+    trusted: Hashable | None = None
+
+    def channel(self, class_shares: Array) -> Channel:
+        """For tuning, which sees only the one label that each row's votes favour."""
+        return Flip(per_class=False).channel(class_shares)
 
 
-def channel_for(noise: Noise | None, labels: Array, weights: Array | None = None) -> Channel | None:
-    """Fit `noise` to integer labels 0 … K − 1."""
+type Noise = Relabel | Flip | Annotators
+
+
+def named_rates(noise: Noise, rates: Any, count: int) -> dict[str, Any]:
+    """Inferred rates, of shape (..., count), NumPy's or PyTensor's, by name. The last entry holds them all."""
+    if isinstance(noise, Flip) and noise.per_class:
+        return {"noise_rate": rates}
+    return {"noise_rate": rates.mean(axis=-1)} | ({"class_rate": rates} if count > 1 else {})
+
+
+def channel_for(noise: Noise | None, labels: Array, weights: Array | None = None, classes: int = 0) -> Channel | None:
+    """Fit `noise` to integer labels from 0, of at least so many `classes`."""
     if noise is None:
         return None
-    if not isinstance(noise, Relabel | Flip):
-        raise ValueError(f"noise must be None, Relabel(...) or Flip(...), got {noise!r}.")
-    totals = np.bincount(labels, weights)
+    if not isinstance(noise, Relabel | Flip | Annotators):
+        raise ValueError(f"noise must be None, Relabel(...), Flip(...) or Annotators(...), got {noise!r}.")
+    totals = np.bincount(labels, weights, classes)
     return noise.channel(totals / totals.sum())

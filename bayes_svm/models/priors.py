@@ -1,4 +1,4 @@
-"""The sigmoid's default priors, shared by its PyMC builder and the array form of its density."""
+"""The default priors of the sigmoid and of annotators, shared by the PyMC builder and the samplers."""
 
 from typing import Any
 
@@ -7,6 +7,13 @@ import numpy as np
 from bayes_svm.arrays import Array
 
 OFFSET_SD = 2.5
+# An annotator's log odds of being right about a class are about skill + ease. Pairs are a normal's mean and sd.
+EASE_PRIOR = (1.5, 1.25)
+SKILL_VARIANCE_PRIOR = (2.0, 0.5)  # An inverse gamma's shape and scale.
+LOG_CONCENTRATION_PRIOR = (2.3, 1.2)  # The pooled pattern counts as about ten of an annotator's own votes.
+# An audit is expected to overturn 2% of impressions, but a few dozen audited rows can show that it is 30%.
+TRUSTED_SKILL_PRIOR, TRUSTED_CONCENTRATION = (4.0, 2.0), 10.0
+REDRAWN_PRIOR = (0.5, 0.5)  # A Beta's shapes, for the share of true classes that follow the score alone.
 
 
 def slope_prior(increasing: bool, noisy: bool) -> tuple[float, float]:

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from bayes_svm.calibration.annotators.panel import Panel
+from bayes_svm.calibration.annotators.voted import Voted
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.fitted import Calibration
+from bayes_svm.calibration.jackknife import ScoreErrors
 from bayes_svm.calibration.link import Link
 from bayes_svm.calibration.posterior import ClassifierPosterior, ScoredRows, SigmoidPosterior
 from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.data.encoding import DateColumn, Encoder, NumberColumn, TextColumn
 from bayes_svm.data.scores import ScoreReader
 from bayes_svm.data.training import RowMap, TrainingRows
+from bayes_svm.data.votes import Votes
 from bayes_svm.estimators.base import BayesianEstimator
 from bayes_svm.estimators.calibrated import BayesianCalibratedClassifier
 from bayes_svm.estimators.platt import BayesianPlatt
@@ -28,7 +32,7 @@ from bayes_svm.features.scaling import Scaler
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc.chains import Draws
 from bayes_svm.mcmc.trace import Trace
-from bayes_svm.models.noise import Channel, Flip, Noise, Relabel
+from bayes_svm.models.noise import Annotators, Channel, Flip, Noise, Relabel
 from bayes_svm.persistence import container, format_1, own_code
 from bayes_svm.persistence.container import Fields
 from bayes_svm.regression.posterior import RegressionPosterior, RegressionRows
@@ -40,7 +44,7 @@ from bayes_svm.svm.sparse.functions import NamedGaussians, SparseFunctions
 
 type Resolver = Callable[[Any, str], Any]  # From a description of code and the argument of `load` that brings it.
 
-UNDERSTOOD = ("sparse", "leeway", "student_t")
+UNDERSTOOD = ("sparse", "leeway", "student_t", "annotators")
 
 
 class NewerFileError(ValueError):
@@ -81,6 +85,8 @@ def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstim
     posterior.target, posterior.typical_rows = fields.get("input.target"), fields.get("training.typical_rows")
     if isinstance(posterior, ClassifierPosterior):
         posterior.has_normal_logits = fields.get("sigmoid.normal_logits", False)
+        if "annotators.names" in fields:
+            posterior.panel = Panel(*(fields[f"annotators.{name}"] for name in signature(Panel).parameters))
     if "probe.rows" in fields:
         posterior.example_rows = fields["probe.rows"]
         own_code.check_answers(posterior, fields["probe.rows"], fields["probe.answers"])
@@ -90,6 +96,8 @@ def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstim
 def _noise(noise: dict[str, Any] | None) -> Noise | None:
     if noise is None:
         return None
+    if noise["form"] == "annotators":
+        return Annotators(noise["trusted"])
     rate, prior = noise["rate"], noise["prior"]
     return Flip(rate, prior, noise["per_class"]) if noise["form"] == "flip" else Relabel(rate, prior)
 
@@ -113,8 +121,9 @@ def _calibration(fields: Fields) -> Calibration:
     if "noise.destination" in fields:
         names = "destination", "ceiling", "known_rates", "free_rates", "prior"
         channel = Channel(*(fields[f"noise.{name}"] for name in names))
+    increasing, centre, scale = (fields[f"sigmoid.{name}"] for name in ("increasing", "centre", "scale"))
     return Calibration(
-        Sigmoid(len(classes), channel, fields["sigmoid.increasing"], fields["sigmoid.centre"], fields["sigmoid.scale"]),
+        Sigmoid(len(classes), channel, increasing, centre, scale, fields.get("annotators.audited", False)),
         fields["sigmoid.draws"],
         _noise(fields.get("noise.given")),
         classes,
@@ -129,7 +138,12 @@ def _scored_rows(fields: Fields, calibration: Calibration) -> ScoredRows | None:
         return None
     scored = (fields[f"training.{name}"] for name in ("scores", "labels", "weights", "verified"))
     row_map = RowMap(fields["training.places"], fields["training.given_weights"], fields["training.index"])
-    return ScoredRows(SigmoidDensity(calibration.sigmoid, *scored), row_map)
+    voted = None
+    if "training.votes" in fields:
+        audited = calibration.sigmoid.audited
+        votes = Votes(fields["training.votes"], calibration.classes, fields["training.annotators"], audited)
+        voted = Voted(votes, fields["training.voted_labels"], fields["training.consensus"])
+    return ScoredRows(SigmoidDensity(calibration.sigmoid, *scored), row_map, voted=voted)
 
 
 def _sigmoid_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SigmoidPosterior:
@@ -140,6 +154,9 @@ def _sigmoid_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> Sigmo
         calibration=calibration,
         class_counts=fields["classes.counts"],
         reader=ScoreReader(calibration.n_classes, fields["input.probability_floor"], fields["input.names"], classifier),
+        errors=None
+        if (knots := fields.get("errors.scores")) is None
+        else ScoreErrors(knots, fields["errors.variances"]),
     )
 
 
@@ -191,14 +208,20 @@ def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPoster
         density = scored.density
         rows = TrainingRows(
             fields["training.rows"],
-            density.labels,
+            fields.get("training.targets", density.labels),
             fields["training.row_weights"],
             fields["training.left_out_shares"],
             density.verified,
             calibration.class_weights,
             fields.get("training.groups"),
         )
-        training = SVMRows(density, scored.row_map, rows, fields["training.label_weights"])
+        training = SVMRows(
+            density,
+            scored.row_map,
+            rows,
+            fields["training.label_weights"],
+            voted=scored.voted,
+        )
     prior, loss = Prior(fields["svm.intercept_scale"]), LOSSES[fields["svm.loss"]]
     functions = _decision_functions(fields, resolve)
     if isinstance(functions, SparseFunctions) and functions.gaussians:

@@ -14,7 +14,7 @@ from bayes_svm.features.basis import distinct
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc.trace import Trace
-from bayes_svm.models.noise import Flip, Noise
+from bayes_svm.models.noise import Annotators, Flip, Noise
 from bayes_svm.persistence import container, own_code
 from bayes_svm.persistence.container import Fields
 from bayes_svm.regression.posterior import RegressionPosterior
@@ -30,7 +30,7 @@ def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
     posterior = estimator.posterior_
     if data:
         posterior.training_for("save(path, data=True)")
-    fields = {"parameters": _parameters(estimator), "input.encoder": _encoder(posterior.encoder)}
+    fields: Fields = {"parameters": _parameters(estimator), "input.encoder": _encoder(posterior.encoder)}
     fields |= {"input.target": posterior.target} | ({"training.typical_rows": posterior.typical_rows} if data else {})
     with running(estimator.n_jobs):
         match posterior:
@@ -40,6 +40,8 @@ def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
                 fields |= _classifier(posterior, data) | _score_reader(posterior)
             case RegressionPosterior():
                 fields |= _regression(posterior, data)
+    if "annotators.names" in fields:
+        fields["requires"] = [*fields.get("requires", ()), "annotators"]
     groups = _arviz_groups(posterior.trace, data)
     if "sparse.named_means" in fields:  # They give these draws again.
         groups["posterior"] = xr.DataTree(groups["posterior"].to_dataset().drop_vars(["w", "b"]))
@@ -73,6 +75,8 @@ def _parameters(estimator: BayesianEstimator) -> dict[str, Any]:
 def _noise(noise: Noise | None) -> dict[str, Any] | None:
     if noise is None:
         return None
+    if isinstance(noise, Annotators):
+        return {"form": "annotators", "trusted": noise.trusted}
     form = {"form": "flip", "per_class": noise.per_class} if isinstance(noise, Flip) else {"form": "relabel"}
     return form | {"rate": noise.rate, "prior": noise.prior}
 
@@ -90,12 +94,14 @@ def _column_reader(reader: ColumnReader) -> Fields:
 
 
 def _score_reader(posterior: SigmoidPosterior) -> Fields:
-    reader = posterior.reader
+    reader, errors = posterior.reader, posterior.errors
     return {
         "model": "platt" if reader.classifier is None else "calibrated",
         "input.names": reader.names,
         "input.probability_floor": reader.floor,
         "input.classifier": own_code.describe(reader.classifier),
+        "errors.scores": errors and errors.scores,
+        "errors.variances": errors and errors.variances,
     }
 
 
@@ -122,6 +128,9 @@ def _classifier(posterior: ClassifierPosterior, data: bool) -> Fields:
             "noise.free_rates": channel.n_free,
             "noise.prior": channel.prior,
         }
+    if panel := posterior.panel:
+        fields |= {f"annotators.{name}": value for name, value in vars(panel).items()}
+        fields["annotators.audited"] = sigmoid.audited
     if posterior.example_rows is not None:
         rows = own_code.made_up_rows(posterior.example_rows)
         fields |= {"probe.rows": rows, "probe.answers": own_code.answers(posterior, rows)}
@@ -135,6 +144,13 @@ def _classifier(posterior: ClassifierPosterior, data: bool) -> Fields:
             "training.given_weights": training.row_map.weights,
             "training.index": training.row_map.index,
         }
+        if voted := training.voted:
+            fields |= {
+                "training.votes": voted.votes.table,
+                "training.annotators": voted.votes.annotators,
+                "training.voted_labels": voted.labels,
+                "training.consensus": voted.consensus,
+            }
     return fields
 
 
@@ -183,6 +199,7 @@ def _svm(posterior: SVMPosterior, data: bool) -> Fields:
             "training.row_weights": training.rows.weights,
             "training.groups": training.rows.groups,
             "training.label_weights": training.label_weights,
+            "training.targets": training.rows.labels,
         }
     return fields
 

@@ -72,7 +72,9 @@ def loo(posterior: "RegressionPosterior") -> "ELPDData":
         _over_rows(posterior, LeftOut.log_density, used, leave=False),
         posterior.prior.spectrum.weights[used],
     )
-    return elpd_data(weights * without, weights @ (within - without), posterior.trace.size, None, int(unreliable.sum()))
+    return elpd_data(
+        without, within, weights, posterior.trace.size, np.arange(len(used)), weights, int(unreliable.sum())
+    )
 
 
 def predictions(posterior: "RegressionPosterior", chosen: Array) -> pd.DataFrame:

@@ -67,7 +67,7 @@ def _parameters(trace: Trace, prob: float, estimates: dict[str, dict[str, Any]])
     tables = []
     for name in trace.posterior:
         found = {method: np.ravel(values[name]) for method, values in estimates.items() if name in values}
-        if found or name not in ("w", *LEARNED_SCALES):
+        if found or name not in ("w", "accuracy", *LEARNED_SCALES):
             draws = trace.flat(name).reshape(len(trace.flat(name)), -1)
             coords = [trace.coords[dim] for dim in trace.dims.get(name, ())]
             index = [f"{name}[{', '.join(at)}]" for at in pd.MultiIndex.from_product(coords)] if coords else [name]

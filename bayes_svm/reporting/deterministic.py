@@ -1,7 +1,6 @@
 """The deterministic counterparts: scikit-learn's SVC and least squares, Platt's sigmoid and Chang's correction."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import repeat
 from typing import cast
 
@@ -58,10 +57,9 @@ def sigmoid_counterparts(posterior: ClassifierPosterior, scores: Array) -> tuple
     pairs = zip(density.given_scores.T, range(calibration.n_classes)[-scores.shape[1] :], strict=True)
     A, B = np.transpose([fit_platt(column, density.labels == k, density.weights) for column, k in pairs])
     proba = {"Platt": against_the_rest(expit(-(A * scores + B)))}
-    if (noise := calibration.noise) is not None:
-        if noise.rate is None:
-            noise = replace(noise, rate=posterior.trace.flat("noise_rate").mean(axis=0).tolist())
-        clipped = np.maximum(prior_compensation(proba["Platt"], noise, calibration.class_shares), CLIP / len(A))
+    if channel := calibration.sigmoid.channel:
+        transition = channel.transition(calibration.sigmoid.unpack(calibration.theta)[2].mean(axis=0))
+        clipped = np.maximum(proba["Platt"] @ np.linalg.pinv(transition), CLIP / len(A))
         proba["Chang"] = clipped / clipped.sum(axis=1, keepdims=True)
     return proba, {"A": A, "B": B} if len(A) == 1 else {}
 

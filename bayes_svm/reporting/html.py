@@ -106,6 +106,8 @@ def _add_estimator(page: Page, fitted: Fitted, X: Table | None, y: Column | None
         page["outliers"] = estimator.outliers()
     else:
         page["suspects"] = estimator.suspects() if posterior.calibration.noise else None
+        if posterior.panel:
+            page["annotators"] = _picture(plots.annotators(estimator, prob=prob))
         page["sigmoid"] = _picture(plots.sigmoid(estimator, prob=prob)) if len(fitted.classes) == 2 else None
 
 

@@ -65,6 +65,8 @@ class Sampled:
         """For a classifier's training rows, by Pareto-smoothed importance sampling."""
         if self.classes is None:
             raise UnscoredError("To score a regression's DataTree, pass held-out X and y.")
+        if "votes" in self.model.named_vars:
+            raise UnscoredError("To score a model of annotators, pass held-out X and y.")
         labels = self.training_data("y")
         if "hinge" in self.model.named_vars:
             labels = labels.argmax(axis=1) if labels.ndim > 1 else (labels > 0).astype(int)

@@ -2,8 +2,11 @@
 
 import functools
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the thread pools are listed.
+import sklearn  # noqa: F401  So must scikit-learn's OpenMP.
 from threadpoolctl import ThreadpoolController
 
 
@@ -31,6 +34,18 @@ class _SingleThreadedBlas:
             if self.users == 0:
                 self.limit.restore_original_limits()
                 self._hand_over()
+
+    @contextmanager
+    def in_a_worker(self) -> Iterator[None]:
+        """OpenMP's limit is each thread's own. A classifier, or a BLAS, that uses it would crowd the other workers."""
+        limits = [(pool, pool.num_threads) for pool in self.pools.lib_controllers if pool.user_api == "openmp"]
+        for pool, _ in limits:
+            pool.set_num_threads(1)
+        try:
+            yield
+        finally:
+            for pool, threads in limits:
+                pool.set_num_threads(threads)
 
     def _hand_over(self) -> None:
         """threadpoolctl ignores other threads until the one that set a limit leaves a `with` block."""

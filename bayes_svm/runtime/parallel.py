@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
 
 import joblib
+import sklearn
 
+from bayes_svm.runtime.blas import single_threaded_blas
 from bayes_svm.runtime.progress import Progress
 from bayes_svm.runtime.scope import Run, current, thread_count, within
 
@@ -15,7 +19,7 @@ JOBLIB_WORTHY_FLOPS = 1e9
 def _work[T, R](progress: Progress, function: Callable[[T], R], item: T) -> R:
     if progress.stopped:
         raise CancelledError
-    with within(Run(progress, 1)):
+    with within(Run(progress, 1)), single_threaded_blas.in_a_worker():
         return function(item)
 
 
@@ -43,5 +47,11 @@ def job_map[T, R](function: Callable[[T], R], items: Sequence[T], flops: float) 
     progress, n_jobs = current()
     if len(items) < 2 or n_jobs == 1 or flops * len(items) < JOBLIB_WORTHY_FLOPS:
         return [function(item) for item in items]
-    pool = joblib.Parallel(n_jobs, prefer="threads")
+    pool, function = joblib.Parallel(n_jobs, prefer="threads"), partial(_configured, sklearn.get_config(), function)
     return pool(joblib.delayed(_work)(progress, function, item) for item in items)
+
+
+def _configured[T, R](settings: dict[str, Any], function: Callable[[T], R], item: T) -> R:
+    """scikit-learn's settings belong to a thread. Its own `delayed` also resets warnings, which threads share."""
+    with sklearn.config_context(**settings):
+        return function(item)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_svm.arrays import Array, Table, squared_norms
-from bayes_svm.calibration.fitted import Calibration
+from bayes_svm.calibration.annotators.voted import Voted
 from bayes_svm.calibration.link import Link
 from bayes_svm.calibration.posterior import ClassifierPosterior, ScoredRows
 from bayes_svm.data.training import RowMap, TrainingRows
@@ -72,6 +72,7 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         column_names: list[str] | None,
         classes: Array,
         row_map: RowMap,
+        voted: Voted | None,
         search_log: list[dict[str, Any]],
     ) -> "SVMPosterior":
         """Given the `column_names` of a linear SVM, its weights are reported on those columns."""
@@ -87,19 +88,15 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         else:
             sampled = approximate.sample(inference, plan, scaler, column_names)
         link, density = approximate.linked_density(sampled.scores)
-        training = SVMRows(density, row_map, expansion.rows, expansion.label_weights)
-        calibration, sigmoid_trace = Calibration.sample(
-            training.density, classes, approximate.noise, inference, plan, expansion.rows.class_weights
-        )
-        trace = joint_trace(sampled.draws, sampled.features, sampled.functions.keeps_every_weight, sigmoid_trace)
+        training = SVMRows(density, row_map, expansion.rows, expansion.label_weights, voted=voted)
+        fields = training.calibrated(classes, approximate.noise, inference, plan, expansion.rows.class_weights)
+        trace = joint_trace(sampled.draws, sampled.features, sampled.functions.keeps_every_weight, fields["trace"])
         if inference == "ep":
             settled = all(fit.converged for fit in approximate.fits)
             trace = _as_independent(trace, verdict if settled else Verdict.failure('EP did not settle. Use "mh".'))
+        fields["trace"] = trace
         return cls(
-            trace=trace,
-            training=training,
-            calibration=calibration,
-            class_counts=training.class_counts,
+            **fields,
             reader=reader,
             functions=sampled.functions,
             link=link,

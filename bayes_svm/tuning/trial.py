@@ -21,6 +21,8 @@ from bayes_svm.svm.fitting import ApproximateSVMs
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.problem import Hyperparameters
 
+LEAST_WEIGHT = 1e-3  # Of a label that is in doubt.
+
 
 class Start(NamedTuple):
     """What is known of the answer already."""
@@ -84,7 +86,7 @@ class Trial(ApproximateSVMs):
         Doubting every label in proportion would let a row sway its own left-out score through its neighbours.
         """
         posterior = self.density.class_posterior(self.sigmoid_mode[None])
-        return np.clip(3 * posterior[self.density.labels, 0, np.arange(len(self.expansion.rows))], 1e-3, 1)
+        return np.clip(3 * posterior[self.density.labels, 0, np.arange(len(self.expansion.rows))], LEAST_WEIGHT, 1)
 
 
 def _fit_svm(

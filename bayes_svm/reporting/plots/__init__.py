@@ -3,7 +3,7 @@
 All but `trace` draw on `ax`, or on a new figure, and return the axes. Those that predict need a DataTree's `model` too.
 """
 
-from bayes_svm.reporting.plots.checks import confusion, reliability, residuals, suspects
+from bayes_svm.reporting.plots.checks import annotators, confusion, reliability, residuals, suspects
 from bayes_svm.reporting.plots.influence import effects
 from bayes_svm.reporting.plots.parameters import forest, trace
 from bayes_svm.reporting.plots.predictions import boundary, regression, sigmoid
@@ -11,6 +11,6 @@ from bayes_svm.reporting.plots.style import BLUE, COLOURS, GREEN, ORANGE, PINK, 
 
 __all__ = [
     "BLUE", "COLOURS", "GREEN", "ORANGE", "PINK", "RED", "SKY",
-    "boundary", "confusion", "effects", "forest", "regression", "reliability", "residuals", "sigmoid", "suspects",
-    "trace",
+    "annotators", "boundary", "confusion", "effects", "forest", "regression", "reliability", "residuals", "sigmoid",
+    "suspects", "trace",
 ]  # fmt: skip

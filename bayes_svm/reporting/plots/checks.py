@@ -115,3 +115,19 @@ def suspects(estimator: Fit, top: int = 20, ax: Axes | None = None) -> Axes:
     ax.set_yticks(range(len(table)), names, fontsize=8)
     ax.set(xlabel="Probability that the label is wrong", ylabel="Row: label → alternative", xlim=(0, 1))
     return ax
+
+
+def annotators(estimator: Fit, most: int = 30, prob: float = 0.95, ax: Axes | None = None) -> Axes:
+    """Each annotator's accuracy and its HDI. Of many annotators, those who gave the most votes."""
+    fitted = Fitted.of(estimator)
+    everyone = fitted.posterior.annotators(prob)
+    table = everyone.nlargest(most, "votes").sort_values("accuracy")
+    ax, rows = axes_for(ax, 1.6 + 0.2 * len(table)), range(len(table))
+    ax.axvline(1 / len(fitted.estimator.classes_), color="0.4", linestyle=":", label="Guessing")
+    ax.hlines(rows, table["low"], table["high"], color=BLUE, label=f"{prob:.0%} HDI")
+    ax.plot(table["accuracy"], rows, "o", color=BLUE, markersize=4, label="Posterior mean")
+    ax.set_yticks(rows, [f"{plain(name)} ({votes:,})" for name, votes in table["votes"].items()], fontsize=8)
+    ax.set(xlabel="Accuracy", ylabel="Annotator (votes)", xlim=(0, 1), ylim=(-1, 1.1 * len(table) + 0.5))
+    ax.set_title(f"The {most} busiest of {len(everyone):,} annotators" if len(everyone) > most else "", size=10)
+    ax.legend(fontsize=8, loc="upper center", ncols=3)
+    return ax
