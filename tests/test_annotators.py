@@ -18,6 +18,7 @@ from bayes_svm import (
     BayesianSVC,
     compare,
     load,
+    models,
     plots,
     report,
 )
