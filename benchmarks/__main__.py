@@ -10,7 +10,14 @@ from pathlib import Path
 from benchmarks.common import Options
 
 SECTIONS = {
-    "sampling": ["hinge", "default_posteriors", "default_hinge_posteriors", "other_models", "user_models"],
+    "sampling": [
+        "hinge",
+        "default_posteriors",
+        "default_hinge_posteriors",
+        "other_models",
+        "noisy_platt",
+        "user_models",
+    ],
     "scale": ["large", "large_rbf", "million_rbf", "prediction", "awkward"],
     "processes": ["start_up", "other_entry_points", "dask_cluster"],
     "quality": ["quality", "quality_uncut", "quality_elsewhere", "real_tables"],

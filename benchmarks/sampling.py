@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 from scipy.special import expit
 from sklearn.preprocessing import scale
 
-from bayes_svm import BayesianPlatt, BayesianRegression, BayesianSVC, Relabel, datasets, models, sample
+from bayes_svm import BayesianPlatt, BayesianRegression, BayesianSVC, Flip, Relabel, datasets, models, sample
 from benchmarks import nuts_peers
 from benchmarks.common import geometric_mean, linear_rows, table, timed
 from benchmarks.nuts_peers import CHAINS, DRAWS
@@ -104,6 +104,28 @@ def default_posteriors(options, loss="squared_hinge"):
     return f"{text}\n\nGeometric mean: {geometric_mean(frame['× best NUTS']):.0f} times the best NUTS."
 
 
+def _platt_problem(rng, rows, noise, sd=3):
+    scores = rng.normal(0, sd, rows)
+    y = datasets.corrupt_labels(rng.random(rows) < expit(scores), Relabel(0.2 if noise else 0.0), rng)
+    return BayesianPlatt(noise, **RUN), scores, y, models.platt(scores, y, noise=noise)
+
+
+def _beside_nutpie(estimator, X, y, model):
+    names = ["intercept", "beta", "sigma", "nu", "A", "B", "noise_rate", "class_rate"]
+    estimator.fit(X[:50], y[:50])
+    ours = _ours(estimator, X, y, names)
+    return ours, max(_rate(partial(nuts_peers.nutpie_compiled, adaptation=kind), model, names) for kind in ADAPTATIONS)
+
+
+def noisy_platt(options):
+    def row(name, noise):
+        rng, sds = np.random.default_rng(options.seed), (3,) if options.quick else (1, 2, 3, 5, 8)
+        ratios = [np.divide(*_beside_nutpie(*_platt_problem(rng, 1000, noise, sd))) for sd in sds]
+        return {"Noise": name, "× nutpie": geometric_mean(ratios), "Least": min(ratios), "Most": max(ratios)}
+
+    return table([row("`Relabel()`", Relabel()), row("`Flip()`", Flip())])[1]
+
+
 def other_models(options):
     rng = np.random.default_rng(options.seed)
 
@@ -119,23 +141,17 @@ def other_models(options):
             models.regression(X, y, likelihood=likelihood),
         )
 
-    def platt(rows, noise):
-        scores = rng.normal(0, 3, rows)
-        y = datasets.corrupt_labels(rng.random(rows) < expit(scores), Relabel(0.2 if noise else 0.0), rng)
-        name = f"Platt, {rows:,} scores" + ", rate inferred" * bool(noise)
-        return name, BayesianPlatt(noise, **RUN), scores, y, models.platt(scores, y, noise=noise)
+    def platt(rows):
+        return f"Platt, {rows:,} scores", *_platt_problem(rng, rows, None)
 
-    def row(name, estimator, X, y, model):
-        names = ["intercept", "beta", "sigma", "nu", "A", "B", "noise_rate"]
-        estimator.fit(X[:50], y[:50])
-        ours = _ours(estimator, X, y, names)
-        peer = max(_rate(partial(nuts_peers.nutpie_compiled, adaptation=kind), model, names) for kind in ADAPTATIONS)
+    def row(name, *problem):
+        ours, peer = _beside_nutpie(*problem)
         return {"Problem": name, "Ours": ours, "nutpie": peer, "× nutpie": ours / peer}
 
     problems = [(regression, 50, 1), (regression, 2000, 10), (regression, 200, 50)]
-    problems += [(*problem, "student_t") for problem in problems] + [(platt, 1000, None), (platt, 1000, Relabel())]
+    problems += [(*problem, "student_t") for problem in problems] + [(platt, 1000)]
     if not options.quick:
-        problems += [(regression, 100_000, 1), (platt, 100_000, None)]
+        problems += [(regression, 100_000, 1), (platt, 100_000)]
     return table(row(*make(*arguments)) for make, *arguments in problems)[1]
 
 

@@ -201,6 +201,16 @@ def test_the_container_of_the_votes_does_not_matter(rng):
 
 
 @brief
+def test_a_table_of_votes_can_be_scored(rng):
+    X, y = logistic_rows(rng)
+    votes = make_votes(np.array(["no", "yes"])[y], [0.9, 0.8, 0.7], per_row=2, random_state=rng)
+    platt = BayesianPlatt(Annotators(), random_state=rng).fit(X[:, 0], votes)
+    agreed = votes.eq(platt.predict(X[:, 0]), axis=0).sum(axis=None)
+    assert platt.score(X[:, 0], votes) == pytest.approx(agreed / (2 * len(y)))
+    with pytest.raises(ValueError, match=r"3 classes: \['no', 'yes', 'yse'\]"):
+        platt.fit(X[:, 0], votes.assign(fourth=["yse", "no", "yes"] * 40))
+
+
 def test_a_frozen_classifier_keeps_a_class_that_got_no_vote(rng):
     X, true = scored(rng, 200, 3)
     frozen, kept = FrozenEstimator(LogisticRegression().fit(X, true)), true != 0

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 from bayes_svm import compare, load
 from tests.helpers import answers
@@ -35,3 +36,16 @@ def test_a_student_t_regression_opens_whole():
     np.testing.assert_allclose(answers(model, pd.read_csv(FIXTURES / "rows.csv")), expected["answers"], atol=1e-6)
     np.testing.assert_allclose(model.effects()["mean"], expected["effects"], atol=1e-6)
     assert (model.loo().elpd, model.posterior_.target) == (pytest.approx(expected["loo"]), "size")
+
+
+def test_a_model_of_audited_votes_opens_whole():
+    model, expected = load(FIXTURES / "votes.nc"), np.load(FIXTURES / "votes.npz")
+    np.testing.assert_allclose(answers(model, pd.read_csv(FIXTURES / "rows.csv")), expected["answers"], atol=1e-6)
+    np.testing.assert_allclose(model.annotators_, expected["annotators"])
+    np.testing.assert_allclose(model.consensus_proba_, expected["consensus"])
+
+
+def test_a_wrapped_classifiers_error_opens_whole():
+    rows, expected = pd.read_csv(FIXTURES / "rows.csv")[["x"]], np.load(FIXTURES / "votes.npz")
+    model = load(FIXTURES / "wrapped.nc", estimator=GaussianNB().fit(rows, expected["labels"]))
+    np.testing.assert_allclose(answers(model, rows), expected["wrapped"], atol=1e-6)

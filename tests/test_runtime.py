@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from bayes_svm import BayesianSVC
 from bayes_svm.runtime import progress as progress_module
+from bayes_svm.runtime.parallel import thread_map
+from bayes_svm.runtime.scope import running
 from bayes_svm.svm.sampler import Screened
 from tests.helpers import logistic_rows
 
@@ -26,6 +28,13 @@ def test_fits_from_several_threads_at_once(rng):
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(fit, range(4))), expected)
     assert threadpool_info() == before
+
+
+def test_workers_hold_blas_and_openmp_to_one_thread():
+    """OpenMP's limit is each thread's own, so the caller's does not reach a worker."""
+    with threadpool_limits(2), running(n_jobs=2):
+        seen = thread_map(lambda _: {(x["user_api"], x["num_threads"]) for x in threadpool_info()}, range(2))
+    assert seen == [{("blas", 1), ("openmp", 1)}] * 2
 
 
 @pytest.mark.filterwarnings("ignore:Exact sampling may take")

@@ -116,7 +116,7 @@ def _label_columns(table: pd.DataFrame, arguments: Namespace) -> pd.DataFrame:
     names: list[str] = []
     for pattern in arguments.votes or [arguments.target]:
         found = [name for name in table.columns if arguments.votes and "*" in pattern and matches(name, pattern)]
-        names += found or [str(find_column(table, pattern).name)]
+        names += sorted(found) or [str(find_column(table, pattern).name)]
     labels = table[list(dict.fromkeys(names))]
     if arguments.trusted:
         trusted = find_column(table, arguments.trusted)

@@ -114,6 +114,13 @@ def check_columns_predict(scores: Array, labels: Array, classes: Array, names: A
         )
 
 
+def check_one_for_each(scores: Array, classes: Array) -> None:
+    """It lists the classes, since one too many is often a misspelt label."""
+    if scores.shape[1] != len(classes) and (scores.shape[1], len(classes)) != (1, 2):
+        listed = classes.tolist()[:20]
+        raise ValueError(f"scores has {scores.shape[1]} column(s), but there are {len(classes)} classes: {listed}.")
+
+
 def per_class_scores(scores: Array, n_classes: int) -> Array:
     """One column for two classes, and otherwise one for each class."""
     if scores.shape[1] == n_classes == 2:

@@ -28,8 +28,8 @@ class Votes:
     audited: bool  # Whether the last annotator is the trusted one.
 
     @classmethod
-    def read(cls, y: Any, trusted: Hashable | None, rows: int) -> "Votes":
-        """Annotators who gave no vote are left out."""
+    def read(cls, y: Any, trusted: Hashable | None, rows: int, known: Array | None = None) -> "Votes":
+        """Annotators who gave no vote are left out. The classes are those voted for, unless they are `known`."""
         frame = _as_frame(y, rows)
         if trusted is not None:
             if trusted not in frame.columns:
@@ -44,7 +44,7 @@ class Votes:
         cast = [votes for votes in cast if len(votes)]
         _check_columns(cast, rows)
         labels = _alike(cast)
-        classes, codes = encode_labels(labels, np.ones(len(labels)))
+        classes, codes = encode_labels(labels, np.ones(len(labels)), known)
         if len(cast) * len(classes) ** 2 > MOST_CONFUSIONS:
             raise ValueError(
                 f"{len(cast):,} annotators × {len(classes)}² classes is over the limit of {MOST_CONFUSIONS:,}. "

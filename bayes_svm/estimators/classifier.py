@@ -9,6 +9,8 @@ from sklearn.base import ClassifierMixin
 from bayes_svm.arrays import Array, Column, Table
 from bayes_svm.calibration.annotators.voted import Voted
 from bayes_svm.calibration.posterior import ClassifierPosterior
+from bayes_svm.data.checks import row_weights
+from bayes_svm.data.votes import Votes
 from bayes_svm.estimators.base import BayesianEstimator, fitted_posterior
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.models.noise import Annotators, Noise
@@ -42,6 +44,15 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
     def predict(self, X: Table) -> Array:
         """The most probable class."""
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def score(self, X: Table, y: Any, sample_weight: Column | None = None) -> float:
+        """The share of rows that `predict` gets right; or, if y is a table of votes, of votes that it agrees with."""
+        if not _is_a_table(y):
+            return super().score(X, y, sample_weight)
+        predicted = self.predict(X)
+        votes = Votes.read(y, None, len(predicted), self.classes_)
+        weights, counts = row_weights(sample_weight, len(predicted)), votes.by_class
+        return float(weights @ counts[predicted[:, None] == self.classes_] / (weights @ votes.by_row))
 
     def decision_function(self, X: Table) -> Array:
         """The log odds of the second class; with more classes, each one's log probability."""
@@ -82,7 +93,7 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
     ) -> tuple[Voted | None, Column, Column | None]:
         """Any votes; and y and the weights, for which their likeliest labels then stand."""
         if not isinstance(self.noise, Annotators):
-            if len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1:
+            if _is_a_table(y):
                 raise ValueError(f"y should be a 1d array, got shape {y.shape}. For votes, pass noise=Annotators().")
             return None, y, sample_weight
         with running(self.n_jobs, self.progress):
@@ -119,3 +130,7 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
             "sigmoid prior": posterior.calibration.describe_prior(),
             "inference": f"{posterior.trace.inference}, {posterior.trace.size} draws",
         }
+
+
+def _is_a_table(y: Any) -> bool:
+    return len(getattr(y, "shape", ())) == 2 and y.shape[1] > 1
