@@ -211,11 +211,12 @@ def test_a_table_of_votes_can_be_scored(rng):
         platt.fit(X[:, 0], votes.assign(fourth=["yse", "no", "yes"] * 40))
 
 
+@brief
 def test_a_frozen_classifier_keeps_a_class_that_got_no_vote(rng):
     X, true = scored(rng, 200, 3)
     frozen, kept = FrozenEstimator(LogisticRegression().fit(X, true)), true != 0
     votes = make_votes(true[kept], [0.95] * 3, random_state=rng)
-    model = BayesianCalibratedClassifier(frozen, Annotators(), **QUICK).fit(X[kept], votes)
+    model = BayesianCalibratedClassifier(frozen, Annotators(), random_state=rng, **QUICK).fit(X[kept], votes)
     assert np.mean(model.consensus_proba_.argmax(axis=1) == true[kept]) > 0.9
 
 

@@ -15,6 +15,7 @@ from bayes_svm.models.priors import EASE_PRIOR, LOG_CONCENTRATION_PRIOR, SKILL_V
 from bayes_svm.runtime.jit import compiled
 
 SELDOM = 1 / 6  # The share of steps that move the costly parameters, on which the results depend little.
+LONGEST_DRIFT = 3.0  # In sds. From a longer step there is no likely way back, so a chain would stay in the tail.
 
 _accepts = register_jitable(accepts)
 
@@ -86,7 +87,8 @@ def _effect_density(
             weight, mean = (concentration + 1) / (concentration + total[j]), alpha / concentration
             slope += weight * (right[j] - total[j] * mean)
             curvature += weight * total[j] * mean * (1 - mean)
-    return value, slope / curvature, curvature
+    longest = LONGEST_DRIFT / np.sqrt(curvature)
+    return value, min(max(slope / curvature, -longest), longest), curvature
 
 
 @compiled
