@@ -113,6 +113,8 @@ def test_a_table_with_one_hot_columns_is_not_words(rng):
     assert holds_words(one_hot)
     assert not holds_words(sparse.hstack([one_hot, rng.standard_normal((1000, 3))], format="csr"))
     assert holds_words(CountVectorizer().fit_transform(questions(rng, 120)[0]))
+    words = TfidfVectorizer().fit_transform([" ".join(f"w{k}" for k in rng.integers(900, size=8)) for _ in range(500)])
+    assert holds_words(sparse.csr_array(sparse.hstack([words, rng.standard_normal((500, 10))])))
 
 
 def test_groups_and_wrong_labels(rng):
