@@ -15,7 +15,7 @@ type Table = ArrayLike | pd.DataFrame | sparse.sparray | sparse.spmatrix  # Rows
 type Column = ArrayLike | pd.Series  # One value for each row, as users pass it.
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
-BLOCK_ELEMENTS = 2**18
+BLOCK_ELEMENTS = 2**18  # 2 MB of floats, which stay in a core's cache.
 
 
 def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS, least: int = 16) -> list[slice]:
@@ -42,9 +42,19 @@ def by_class(scores: Array) -> Array:
     return np.pad(scores, [(0, 0), (max(2 - scores.shape[1], 0), 0)])
 
 
+def of_every_class(proba: Array) -> Array:
+    """(rows, classes, ...) from (rows, 1 or classes, ...). Of two classes only the second's probability is given."""
+    return np.concatenate([1 - proba, proba], axis=1) if proba.shape[1] == 1 else proba
+
+
+def labels_of(signs: Array) -> Array:
+    """Class numbers from ±1, of shape (rows,) for two classes and otherwise (rows, classes)."""
+    return signs.argmax(axis=1) if signs.ndim > 1 else (signs > 0).astype(int)
+
+
 def against_the_rest(proba: Array) -> Array:
     """(rows, classes) that sum to 1, from each scored class's probability against the rest."""
-    proba = np.hstack([1 - proba, proba]) if proba.shape[1] == 1 else proba + 1e-300
+    proba = of_every_class(proba) + 1e-300
     return proba / proba.sum(axis=1, keepdims=True)
 
 

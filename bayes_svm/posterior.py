@@ -39,6 +39,7 @@ class Posterior[Training]:
     example_rows: Table | None = None  # They show `save` what the user's own code takes. They are never saved.
     typical_rows: Table | None = None  # A random sample of the rows as given, over which effects are averaged.
     target: str | None = None  # The name of y, if it had one.
+    file_style: dict[str, Any] | None = None  # How the command line found the training file to be written.
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.trace.size} draws of {', '.join(self.trace.posterior)}>"

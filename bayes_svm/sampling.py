@@ -1,13 +1,11 @@
 """`sample`: one entry point, and one shape of result, for every sampler."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 
-from bayes_svm.arrays import Array, Seed
+from bayes_svm.arrays import Seed
 from bayes_svm.data.checks import check_choice
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.mcmc.graph import PROPOSALS, sample_graph
@@ -37,15 +35,22 @@ def sample(
     n_jobs: int | None = -1,
     progress: bool = True,
 ) -> xr.DataTree:
-    """Draw from a continuous PyMC model's posterior by our Metropolis-Hastings ("mh") or by "nuts".
-
-    For "mh", `proposal` is "hamiltonian", "random_walk", or a function of (position, rng) that returns
-    (candidate, log q(position | candidate) − log q(candidate | position)) on the unconstrained vector. Left
-    as None, an unmodified `models.svm` gets the compiled SVM sampler, and any other model the Hamiltonian
-    proposal if it has a gradient. For "nuts", `nuts_sampler` is "nutpie" or "pymc".
+    """Draw from a PyMC model's posterior, and return an ArviZ DataTree whose variables are (chains, draws, ...).
 
     A run that has not converged warns, and says so in `idata.posterior.attrs`: "convergence" is a value,
     and "verdict" a sentence.
+
+    Parameters
+    ----------
+    model : any model whose free variables are continuous
+    method : "mh" for our Metropolis-Hastings, or "nuts"
+    draws, chains, tune : kept draws for each chain, chains, and warm-up steps (None: the sampler's own)
+    proposal : for "mh". It is "hamiltonian", "random_walk", or a function of (position, rng) that returns
+        (candidate, log q(position | candidate) − log q(candidate | position)) on the unconstrained vector. With None,
+        an unmodified `models.svm` gets the compiled SVM sampler, and any other model with a gradient "hamiltonian"
+    nuts_sampler, target_accept : for "nuts": "nutpie" or "pymc", and the acceptance rate that sets its step
+    log_likelihood : whether to add each observation's log likelihood, for `az.loo`
+    random_state, n_jobs, progress : the seed, the cores to use, and whether slow runs show a bar
     """
     check_choice(("mh", "nuts"), method=method)
     check_choice(("nutpie", "pymc"), nuts_sampler=nuts_sampler)
@@ -87,13 +92,10 @@ def _log_likelihood(model: pm.Model, trace: Trace) -> xr.Dataset:
         )
     if not terms:
         return xr.Dataset()
-    rows = sum(np.size(values) for values in find_observations(model).values())
+    # One observed variable may be a parameter of another.
+    observations = {x: model.rvs_to_values[x].eval(mode="FAST_COMPILE") for x in model.observed_RVs}
+    rows = sum(values.size for values in observations.values())
     require_memory(rows * trace.size, "The log likelihood", "Lower draws, or leave log_likelihood out.")
     draws = {variable: trace.posterior[variable.name] for variable in model.free_RVs}
-    draws |= {x: np.broadcast_to(values, (*trace.shape, *values.shape)) for x, values in _observations(model).items()}
+    draws |= {x: np.broadcast_to(values, (*trace.shape, *values.shape)) for x, values in observations.items()}
     return trace.dataset(dict(zip(terms, at_each_draw(list(terms.values()), draws), strict=True)))
-
-
-def _observations(model: pm.Model) -> dict[Any, Array]:
-    """One observed variable may be a parameter of another."""
-    return {x: model.rvs_to_values[x].eval(mode="FAST_COMPILE") for x in model.observed_RVs}

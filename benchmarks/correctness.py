@@ -80,20 +80,22 @@ def stan_references(options):
 
 
 def ep_error(options):
-    def row(name):
-        X, y, new, _ = options.folds(name)[0]
-        cells = {"Set": name}
-        for label, settings in (
-            ("default", {}),
-            ("linear, C = 100, T = 1", {"kernel": "linear", "C": 100, "temperature": 1}),
-        ):
-            exact, ep = (
-                BayesianSVC(**settings, inference=i, random_state=0, progress=False).fit(X, y) for i in ("mh", "ep")
-            )
-            (mean, variance), (near, spread) = (fit.posterior_.at(new).decision_moments for fit in (exact, ep))
-            shift, ratio = np.abs(near - mean) / np.sqrt(variance), np.sqrt(spread / variance)
-            gap = np.abs(ep.predict_proba(new) - exact.predict_proba(new)).max()
-            cells[label] = f"{shift.max():.2f}; {ratio.min():.2f}–{ratio.max():.2f}; {gap:.3f}"
-        return cells
+    fits = {"default": {}, "linear, C = 100, T = 1": {"kernel": "linear", "C": 100, "temperature": 1}}
 
-    return table(row(name) for name in options.sets(BINARY))[1]
+    def row(name, label):
+        X, y, new, _ = options.folds(name)[0]
+        exact, ep = (
+            BayesianSVC(**fits[label], inference=i, random_state=0, progress=False).fit(X, y) for i in ("mh", "ep")
+        )
+        (mean, variance), (near, spread) = (fit.posterior_.at(new).decision_moments for fit in (exact, ep))
+        shift, ratio = np.abs(near - mean) / np.sqrt(variance), np.sqrt(spread / variance)
+        gap = np.abs(ep.predict_proba(new) - exact.predict_proba(new)).max()
+        return {
+            "Fit": label,
+            "Set": name,
+            "Largest error in f's mean, in sds": f"{shift.max():.2f}",
+            "EP's sd of f / exact": f"{ratio.min():.2f} to {ratio.max():.2f}",
+            "Largest error in a probability": f"{gap:.3f}",
+        }
+
+    return table(row(name, label) for label in fits for name in options.sets(BINARY))[1]

@@ -5,6 +5,7 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
@@ -71,6 +72,22 @@ def test_polars_and_other_dtypes_give_the_same_numbers(rng):
     reordered = frame.iloc[:, ::-1].assign(extra="ignored")
     for other in (reordered, frame.to_numpy(), frame.astype(str)):
         pd.testing.assert_frame_equal(Encoder.fit(frame).transform(other), expected)
+
+
+def test_an_arrow_table_gives_its_names(rng):
+    X = pd.DataFrame({"dose": rng.normal(size=40), "town": rng.choice(["Oslo", "Bergen"], 40)})
+    model = BayesianRegression(random_state=0).fit(pa.table(X), X["dose"] + rng.normal(size=40))
+    assert model.feature_names_in_.tolist() == ["dose", "town"]
+    np.testing.assert_array_equal(model.predict(pa.table(X[["town", "dose"]])), model.predict(X))
+
+
+@pytest.mark.parametrize("form", ["%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+def test_dates_in_any_form_that_the_column_settles(form):
+    dates = pd.DataFrame({"seen": pd.to_datetime(["2025-03-04", "2025-03-29", None])})
+    written = dates.apply(lambda cells: cells.dt.strftime(form))
+    expected, encoder = Encoder.fit(dates).transform(dates), Encoder.fit(written)
+    pd.testing.assert_frame_equal(encoder.transform(written), expected)
+    pd.testing.assert_frame_equal(encoder.transform(written[:1]), expected[:1])  # It could not show its order alone.
 
 
 def test_rarer_columns(rng):

@@ -271,5 +271,13 @@ def test_what_would_silently_mislead_is_refused(rng):
         BayesianCalibratedClassifier(SVC(decision_function_shape="ovo")).fit(X, np.arange(30) % 3)
     with pytest.raises(ValueError, match="missing label"):
         BayesianSVC().fit(X, ["a", "b", np.nan] * 10)
-    with pytest.warns(UserWarning, match="sums to 1"):
-        BayesianRegression(random_state=rng).fit(X, y, np.full(30, 1 / 30))
+    with pytest.warns(UserWarning, match=r"both '>50K' and '>50K\.'"):
+        BayesianSVC("linear", inference="ep").fit(X, [">50K", ">50K.", "<=50K"] * 10)
+
+
+@pytest.mark.parametrize("model", [BayesianRegression(random_state=0), BayesianSVC(inference="ep", random_state=0)])
+def test_weights_that_sum_to_one_are_shares(rng, model):
+    X, y = logistic_rows(rng, 64, 2)
+    weights = np.tile([0.5, 1.5], 32)
+    expected = model.fit(X, y, weights).summary()
+    pd.testing.assert_frame_equal(model.fit(X, y, weights / 64).summary(), expected)

@@ -1,11 +1,16 @@
 """The layout's rules, and that losses, priors and design matrices combine freely."""
 
 import ast
+import inspect
+import re
+import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 import bayes_svm
 from bayes_svm.features.design import SparseDesign
@@ -49,6 +54,40 @@ def test_imports_point_up_the_layout():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_svm."):
                 wrong += [(path.name, node.module)] * (LAYERS.index(node.module.split(".")[1]) > layer)
     assert not wrong
+
+
+def test_every_imported_package_is_declared():
+    package, imported = Path(bayes_svm.__file__).parent, set()
+    for node in (node for path in package.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imported |= {getattr(node, "module", None) or alias.name for alias in node.names}
+    outside = {name.split(".")[0] for name in imported} - sys.stdlib_module_names - {"bayes_svm"}
+    declared = {re.match(r"[\w-]+", line)[0] for line in metadata.requires("bayes-svm") if "extra ==" not in line}
+    owners = metadata.packages_distributions()
+    assert {owners[name][0].lower().replace("_", "-") for name in outside} <= declared
+
+
+def public_callables():
+    for module in (bayes_svm, bayes_svm.models, bayes_svm.plots, bayes_svm.datasets):
+        for name in dir(module):
+            member = getattr(module, name)
+            home = getattr(member, "__module__", "")
+            if name[0] != "_" and home.startswith(module.__name__ if module is bayes_svm.datasets else "bayes_svm"):
+                yield member
+                if inspect.isclass(member) and issubclass(member, BaseEstimator):
+                    methods = inspect.getmembers(member, inspect.isfunction)
+                    yield from (x for name, x in methods if name[0] != "_" and x.__module__.startswith("bayes_svm"))
+
+
+def test_public_docstrings_name_every_parameter():
+    missing = [
+        (member.__qualname__, name)
+        for member in public_callables()
+        if member is not bayes_svm.StrayCellWarning
+        for name in inspect.signature(member).parameters
+        if name != "self" and not re.search(rf"\b{name}\b", inspect.getdoc(member) or "")
+    ]
+    assert not missing
 
 
 class NarrowPrior(Prior):

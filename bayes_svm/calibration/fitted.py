@@ -23,7 +23,7 @@ from bayes_svm.runtime.parallel import thread_map
 if TYPE_CHECKING:
     import pymc as pm
 
-SLOPES, OFFSETS = 16, 6
+SLOPES, OFFSETS = 16, 6  # A grid of evenly spread draws stands for them all in a mean.
 FEW_WRONG = 0.03
 
 

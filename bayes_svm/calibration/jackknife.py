@@ -9,7 +9,7 @@ from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.dilution import error_scale
 
-PROBE_SHARE, LEAST_PROBES, MOST_PROBES = 0.05, 4, 300
+PROBE_SHARE, LEAST_PROBES, MOST_PROBES = 0.05, 4, 300  # Probes are lost to the folds' training, so are few.
 KNOTS, BINS, MOST_ROWS = 3, 8, 10_000
 WITH_BIAS = 1.5  # The folds show only a classifier's variance. This allows for some bias, and was set by simulation.
 

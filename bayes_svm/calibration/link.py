@@ -12,8 +12,8 @@ from bayes_svm.calibration.dilution import error_scale
 from bayes_svm.linalg import covariance_root
 from bayes_svm.runtime.parallel import thread_map
 
-MOST_ROWS, ROUNDS = 20_000, 3
-DILUTION_ROWS = 2000
+MOST_ROWS, ROUNDS = 20_000, 3  # The link has few parameters, which more rows or rounds hardly move.
+DILUTION_ROWS = 2000  # Enough for the one number that they give.
 KNOTS = np.array([-2.0, -1.4, -0.8, -0.25, 0.25, 0.8, 1.4, 2.0])  # In standardised scores.
 SOFTNESS = 0.25  # Of the bend at each knot.
 # The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.

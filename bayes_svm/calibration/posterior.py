@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pymc as pm
     from arviz_stats.utils import ELPDData
 
-PROBES = 100
+PROBES = 100  # Training rows, spread over the scores, at which the logit's shape is checked.
 GIVEN_SCORES = (
     "Intervals are for P(class | score): the share of the rows with that score that are of the class. They leave out "
     "the error in the score itself, so one row's own probability may lie well outside."

@@ -1,133 +1,148 @@
-"""Reading CSV files as people save them, and writing CSV that is safe to open in a spreadsheet."""
+"""Finding the table in a file as people save it."""
 
 import csv
-import io
 import logging
-import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import batched, islice
 from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import chardet
-import clevercsv
 import pandas as pd
+from pyarrow import ArrowException
+from python_calamine import CalamineError
 
-from bayes_svm.data.cells import key, matches
+from bayes_svm.cli import formats
+from bayes_svm.data.cells import as_text, key, matches
 
 log = logging.getLogger("bayes_svm")
 
-LARGEST_FILE = 2**30
+SEPARATORS = ",;\t| "
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 # Other Latin code pages cannot be told from cp1252 by a few place names, so they need --encoding.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
+CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
+TOP_ROWS = 50  # The header is among them.
+DAMAGE = (csv.Error, UnicodeError, EOFError, zlib.error, BadZipFile, CalamineError, ArrowException)
 
 
-def _number_pattern(mark: str, thousands: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' {chr(0xA0)}{chr(0x202F)}]\d{{3}})+"
-    return rf"[-+]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+@dataclass
+class Style:
+    """How a file was written. A model keeps that of its training file, for files too small to show their own."""
+
+    code_page: str | None = None
+    separator: str = ""
+    decimal_marks: dict[str, str] = field(default_factory=dict)
+    libsvm: bool = False
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any] | None) -> "Style":
+        return cls(**{name: value for name, value in (saved or {}).items() if name in vars(cls())})
 
 
-NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+class Header(NamedTuple):
+    found: int  # How many of the wanted names it holds.
+    covers_rows: bool
+    line: int
+    names: list[str]
+    after_row_names: bool  # R leaves the rows' names out of the header.
 
 
-def read_table(path: Path, wanted: Sequence[str], decimal: str | None, encoding: str | None = None) -> pd.DataFrame:
-    """Cells as text, indexed by line number, with numbers rewritten in plain form.
-
-    The header is the first row with the most of the `wanted` names, so titles above it do no harm.
-    """
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"{path} is over the limit of 1 GiB. Use the Python interface.")
-    raw = path.read_bytes()
-    encoding = (
-        encoding or chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=ENCODINGS)["encoding"] or "utf-8"
-    )
-    text = raw.decode(encoding)
-    if not text.isascii():
-        log.info("%s is read as %s.", path, encoding)
-    if "\0" in text:
-        raise ValueError(f"{path} holds NUL characters, so it is not a text file. Save it as CSV.")
-    lines = io.StringIO(text, newline=None).readlines()
-    dialect = clevercsv.Sniffer().sniff("".join(lines[:60]), delimiters=[",", ";", "\t", "|"]) if text.strip() else None
-    delimiter = dialect and dialect.delimiter or ","
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def read_table(
+    path: Path, wanted: Sequence[str], encoding: str | None = None, sheet: str | None = None, known: Style | None = None
+) -> tuple[pd.DataFrame, Style]:
+    """The table that has the `wanted` columns, indexed by line. Its cells are text, unless the format has types."""
     try:
-        rows = {reader.line_num: row for row in reader}  # noqa: B035
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {reader.line_num}: {error}.") from None
-    table = _below_header(path, rows, wanted)
-    return _with_plain_numbers(table, decimal, delimiter)
+        raw = formats.unpacked(path)
+        if raw[:4] == raw[-4:] == b"PAR1":
+            return formats.parquet_table(path, raw), Style()
+        if raw.startswith(b"PK\3\4"):
+            return _from_workbook(path, raw, wanted, sheet), Style()
+        return _from_text(path, raw, wanted, encoding, known or Style())
+    except DAMAGE as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from error
 
 
-def _below_header(path: Path, rows: dict[int, list[str]], wanted: Sequence[str]) -> pd.DataFrame:
-    filled = {line: row for line, row in rows.items() if "".join(row).strip()}
-    if not filled:
-        raise ValueError(f"{path} is empty.")
+def _from_text(
+    path: Path, raw: bytes, wanted: Sequence[str], encoding: str | None, known: Style
+) -> tuple[pd.DataFrame, Style]:
+    candidates = UNICODE + ((known.code_page,) if known.code_page else CODE_PAGES)
+    encoding = encoding or chardet.detect(raw, max_bytes=len(raw) or 1, include_encodings=candidates)["encoding"]
+    if encoding is None:
+        raise ValueError(f"{path} is not text, xlsx or Parquet. If it is gzipped, its name must end in .gz.")
+    if code_page := None if raw.isascii() or encoding.lower().startswith("utf") else encoding:
+        log.info("%s is read as %s.", path, encoding)
+    headers = {x: _header(formats.csv_rows(raw, encoding, x, False), wanted) for x in known.separator + SEPARATORS}
+    separator, header = max(headers.items(), key=lambda item: item[1][:2])
+    if separator == "," and not raw.startswith(b'"'):  # The extra cell may come of an unquoted decimal comma.
+        header = header._replace(after_row_names=False)
+    formats.check_size(path, len(raw), cells=raw.count(separator.encode()))
+    table = _below(path, header, formats.csv_rows(raw, encoding, separator), wanted, str)
+    return table, Style(code_page, separator)
+
+
+def _from_workbook(path: Path, raw: bytes, wanted: Sequence[str], name: str | None) -> pd.DataFrame:
+    sheets = formats.sheets(path, raw)
+    headers = {x: _header(formats.sheet_rows(sheets[x]), wanted) for x in sheets if name is None or key(x) == key(name)}
+    best = [x for x in headers if headers[x].found == max(header.found for header in headers.values())]
+    if not best or (len(best) > 1 and headers[best[0]].found):
+        raise ValueError(f"{path} has the sheets {best or list(sheets)}. Choose one with --sheet.")
+    table = _below(path, headers[best[0]], formats.sheet_rows(sheets[best[0]]), wanted, object)
+    typed = table.mask(table.eq("")).convert_dtypes()
+    return typed.apply(lambda cells: cells if cells.dtype.kind in "biuf" else as_text(cells))
+
+
+def _header(rows: formats.Rows, wanted: Sequence[str]) -> Header:
+    """The first row with the most of the `wanted` names, so titles above it do no harm."""
+    filled = ((line, [str(cell).strip() for cell in row]) for line, row in rows if _is_filled(row))
+    top = dict(islice(filled, TOP_ROWS)) or {0: []}
     names, patterns = {key(name) for name in wanted}, [name for name in wanted if "*" in name]
-    top = list(filled)[:50]
     found = {
-        line: sum(key(cell) in names or any(matches(cell, x) for x in patterns) for cell in set(filled[line]))
-        for line in top
+        line: sum(key(cell) in names or any(matches(cell, x) for x in patterns) for cell in set(row))
+        for line, row in top.items()
     }
-    width = sum(map(bool, filled[top[-1]]))
-    start = max(top, key=lambda line: (found[line], 2 * sum(map(bool, filled[line])) > width))
-    if not found[start]:
-        raise ValueError(f"{path} has no column {wanted[0]!r}. It begins {filled[top[0]][:30]}.")
-    header = [name.strip() for name in filled[start]]
-    while not header[-1]:
-        header.pop()
-    if repeated := [name for name, count in Counter(map(key, header)).items() if name and count > 1]:
+    width = sum(map(bool, top[max(top)]))
+    start = max(top, key=lambda line: (found[line], 2 * sum(map(bool, top[line])) > width))
+    extra = [row[len(top[start]) :] for line, row in top.items() if line > start]
+    covers_rows = not any(map(any, extra))
+    return Header(found[start], covers_rows, start, top[start], not covers_rows and set(map(len, extra)) == {1})
+
+
+def _is_filled(row: list[Any]) -> bool:
+    return any(str(cell).strip() for cell in row)
+
+
+def _below(path: Path, header: Header, rows: formats.Rows, wanted: Sequence[str], dtype: type) -> pd.DataFrame:
+    if not header.names:
+        raise ValueError(f"{path} is empty.")
+    if not header.found:
+        raise ValueError(f"{path} has no column {wanted[0]!r}, or no header row. It begins {header.names[:30]}.")
+    if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
         raise ValueError(f"{path} has two columns named {repeated[0]!r}.")
-    body = {line: row for line, row in filled.items() if line > start}
-    for line, row in body.items():
-        if len(row) < len(header) or "".join(row[len(header) :]).strip():
-            raise ValueError(f"{path}, line {line}: {len(row)} cell(s), but the header has {len(header)}.")
-        if row == filled[start]:
-            raise ValueError(f"{path}, line {line}: the header is repeated. Delete that line.")
-    if not body:
+    names = header.names[: max(j for j, name in enumerate(header.names) if name) + 1]
+    batches = map(dict, batched(_body(path, header, rows, names), 10_000))  # Python's own strings take far more room.
+    if not (parts := [pd.DataFrame(list(x.values()), pd.Index(list(x), name="line"), dtype=dtype) for x in batches]):
         raise ValueError(f"{path} has no rows below its header.")
-    last = max(body)
-    if skipped := sum(line <= last or bool(row) for line, row in rows.items()) - 1 - len(body):
+    table = pd.concat(parts).set_axis([name or f"unnamed {j + 1}" for j, name in enumerate(names)], axis=1)
+    return table.loc[:, [bool(name) or _is_filled(table.iloc[:, j].tolist()) for j, name in enumerate(names)]]
+
+
+def _body(path: Path, header: Header, rows: formats.Rows, names: list[str]) -> formats.Rows:
+    skipped = 0
+    for line, row in rows:
+        if line <= header.line or not _is_filled(row):
+            skipped += line != header.line
+            continue
+        row = row[header.after_row_names :]
+        if len(row) < len(names) or _is_filled(row[len(names) :]):
+            raise ValueError(f"{path}, line {line}: {len(row)} cell(s), but the header has {len(names)}.")
+        if row[: len(names)] == names:
+            raise ValueError(f"{path}, line {line}: the header is repeated. Delete that line.")
+        yield line, row[: len(names)]
+    if skipped:
         log.warning("%s: passed over %d line(s) that are empty or above the header.", path, skipped)
-    table = pd.DataFrame([row[: len(header)] for row in body.values()], pd.Index(list(body), name="line"), dtype=str)
-    table.columns = [name or f"unnamed {j + 1}" for j, name in enumerate(header)]
-    return table.loc[:, [bool(name) or table.iloc[:, j].str.strip().ne("").any() for j, name in enumerate(header)]]
-
-
-def _with_plain_numbers(table: pd.DataFrame, decimal: str | None, delimiter: str) -> pd.DataFrame:
-    """A column's own cells show its decimal mark if they can; otherwise the other columns do."""
-    table = table.apply(lambda cells: cells.str.strip())
-    signed = table.apply(lambda cells: cells.str.replace("−", "-"))
-    fits = {mark: signed.apply(lambda cells, form=form: cells.str.fullmatch(form)) for mark, form in NUMBER.items()}
-    shown = {name: {a for a, b in (".,", ",.") if (fits[a][name] & ~fits[b][name]).any()} for name in table}
-    numeric = [name for name in table if (fits["."][name] | fits[","][name]).sum() * 2 >= table[name].ne("").sum()]
-    elsewhere = set().union(*(shown[name] for name in numeric))
-    for name in numeric:
-        marks = {decimal} if decimal else shown[name] or elsewhere
-        doubted = _doubted_marks(shown[name], elsewhere, delimiter) if decimal is None else ""
-        doubtful = fits["."][name] & fits[","][name] & table[name].str.contains(f"[{doubted}]" if doubted else "^$")
-        if doubtful.any():
-            line = doubtful.idxmax()
-            raise ValueError(f"Column {name!r}, line {line}: {table[name][line]!r} is ambiguous. Pass --decimal.")
-        mark = max(marks or {"."}, key=lambda mark: fits[mark][name].sum())
-        plain = signed[name].str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(mark, ".")
-        table[name] = plain.where(fits[mark][name], table[name])
-    return table
-
-
-def _doubted_marks(own: set[str], elsewhere: set[str], delimiter: str) -> str:
-    """The marks that leave 1,234 or 1.234 ambiguous, given the decimal marks that this column and others show."""
-    if own:
-        return ".," if len(own) > 1 else ""
-    # Coordinates keep their points in any locale, so a hint from elsewhere never turns 1.234 into 1234.
-    point = "," in elsewhere or (delimiter == ";" and not elsewhere)
-    return "." * point + "," * (len(elsewhere) != 1)
-
-
-def to_csv(table: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@＝＋－＠]|[\t\r]", cell) else cell
-
-    safe = table.apply(lambda cells: cells if cells.dtype.kind in "biuf" else cells.map(inert))
-    # Quoting all text keeps a ";" or tab in it from starting a new cell where those are the separators.
-    return safe.rename(columns=inert).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").encode()
+    if header.after_row_names:
+        log.warning("%s: the header is one cell short, so each row's first cell is taken for its name.", path)

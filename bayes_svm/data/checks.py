@@ -11,10 +11,12 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 
 from bayes_svm.arrays import Array, Column, Matrix, Table, dense
+from bayes_svm.data.cells import category_key
 
-MOST_CLASSES = 200
-FEWEST_GROUPS = 3
-LARGEST_VALUE = 1e100
+MOST_CLASSES = 200  # Each costs an SVM. More are nearly always an ID or a number.
+FEWEST_GROUPS = 3  # Leaving one out must leave a spread between the others.
+LARGEST_VALUE = 1e100  # Its square, and sums of those, are still finite.
+LEAST_MEAN_COUNT = 0.1  # Read as counts, smaller weights would leave little but the prior.
 
 
 def check_positive(**values: Any) -> None:
@@ -116,7 +118,8 @@ def vector(values: Column, name: str, rows: int) -> Array:
     return dense(numbers(values[:, None], name))[:, 0]
 
 
-def row_weights(sample_weight: Column | None, rows: int) -> Array:
+def row_weights(sample_weight: Column | None, rows: int, literal: bool = False) -> Array:
+    """Weights count rows. Unless they are `literal`, those far too small to be counts are shares, and get mean 1."""
     if not rows:
         raise ValueError("X has no rows.")
     if sample_weight is None:
@@ -128,10 +131,8 @@ def row_weights(sample_weight: Column | None, rows: int) -> Array:
     )
     if weights.min() < 0 or not weights.any():
         raise ValueError("sample_weight must not be negative, nor all zero.")
-    if weights.sum() < np.count_nonzero(weights) / 10:
-        total = f"sample_weight sums to {weights.sum():.3g}, and counts as that many rows"
-        warnings.warn(f"{total}, so the prior will dominate. Scale it to a mean of 1.", stacklevel=3)
-    return weights
+    mean = weights[weights > 0].mean()
+    return weights / mean if mean < LEAST_MEAN_COUNT and not literal else weights
 
 
 def row_mask(mask: Column | None, name: str, rows: int) -> Array:
@@ -166,6 +167,13 @@ def class_numbers(labels: Array, classes: Array) -> Array:
     return numbers
 
 
+def _warn_of_respellings(classes: list[Any]) -> None:
+    first: dict[str, str] = {}
+    for name in classes:
+        if isinstance(name, str) and (other := first.setdefault(category_key(name.strip()), name)) != name:
+            warnings.warn(f"y has both {other!a} and {name!a}, which are taken for two classes.", stacklevel=4)
+
+
 def encode_labels(y: Column, weights: Array, known: Column | None = None) -> tuple[Array, Array]:
     """The classes, and each row's place in them (0 for a row with no weight).
 
@@ -184,6 +192,7 @@ def encode_labels(y: Column, weights: Array, known: Column | None = None) -> tup
         raise ValueError("Unknown label type: y is continuous. For a number, use regression.")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it an ID or a number?")
+    _warn_of_respellings(classes.tolist())
     labels = np.zeros(len(y), dtype=np.intp)
     if known is not None:
         labels[counted] = class_numbers(classes, np.asarray(known))[codes]

@@ -9,7 +9,7 @@ from bayes_svm.data.training import TrainingRows
 from bayes_svm.runtime.parallel import thread_map
 
 MOST_ROWS = 50_000  # Beyond this, a basis is too small to remember single rows.
-PROBED_PAIRS, CHECKED_PAIRS, NEIGHBOURS = 1e6, 2000, 40
+PROBED_PAIRS, CHECKED_PAIRS, NEIGHBOURS = 1e6, 2000, 40  # Keep the look for copies cheap beside a fit.
 GAP = 1.5  # Copies are within some distance r of each other, and few other rows are within GAP × r.
 LEAST_CLARITY = 3.5  # Of that gap, in standard errors.
 LEAST_AGREEMENT = 0.9  # Of the copies' labels.

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +20,10 @@ from bayes_svm.runtime.memory import require_memory
 
 log = logging.getLogger("bayes_svm")
 
-MOST_CATEGORIES = 500
+MOST_CATEGORIES = 500  # Each becomes a dense column.
 FEW_CATEGORIES = 6  # So few texts are categories even if most are numbers, as in 0, 1, 2 and 3+.
-ID_NAME = re.compile(r"(?i:^(unnamed.*|index|row|no\.?|#|(.*[\s_.-])?id))$|.*[a-z]I[dD]$")
+ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z]I[dD]")
+ROW_NUMBER_NAME = re.compile(r"(?i)unnamed.*|index|row([\s_.]?(names?|numbers?))?|no\.?|#")
 CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # In days.
 NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "timedelta", "timedelta64"}
 DATE_KINDS = {"date", "datetime", "datetime64", "period"}
@@ -49,8 +51,7 @@ class NumberColumn:
             values = np.where(empty, self.fill, values)
         return [values] + [empty] * self.flagged
 
-    @staticmethod
-    def read(cells: pd.Series) -> Array:
+    def read(self, cells: pd.Series) -> Array:
         """NaN where a cell is empty. A duration is in days."""
         if (kind := _kind(cells)).startswith("timedelta"):
             cells = pd.to_timedelta(cells) / pd.Timedelta(days=1)
@@ -64,6 +65,7 @@ class DateColumn(NumberColumn):
     """Days since 1970 in UTC, and the cosine and sine of the place in each of the `cycles`."""
 
     cycles: Sequence[str] = ()
+    day_first: bool | None = None  # As the training rows showed it, if they held dates such as 31/03/2020.
 
     @property
     def names(self) -> list[str]:
@@ -74,11 +76,11 @@ class DateColumn(NumberColumn):
         turns = [parts[0] % CYCLES[cycle] / CYCLES[cycle] for cycle in self.cycles]
         return parts + [wave(2 * np.pi * turn) for turn in turns for wave in (np.cos, np.sin)]
 
-    @staticmethod
-    def read(cells: pd.Series) -> Array:
+    def read(self, cells: pd.Series) -> Array:
         if isinstance(cells.dtype, pd.PeriodDtype):
             cells = cells.dt.to_timestamp()
-        dates = pd.to_datetime(cells, utc=True) if _kind(cells) in DATE_KINDS else text.read_dates(text.as_text(cells))
+        is_typed = _kind(cells) in DATE_KINDS
+        dates = pd.to_datetime(cells, utc=True) if is_typed else text.read_dates(text.as_text(cells), self.day_first)
         return ((dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
 
 
@@ -103,7 +105,7 @@ class TextColumn:
     def encode(self, cells: pd.Series) -> list[Array]:
         cells = text.as_text(cells)
         codes, distinct = pd.factorize(cells)
-        places = np.array([self._places.get(text.category_key(value), -1) for value in distinct], dtype=int)[codes]
+        places = np.array([self._place(value) for value in distinct], dtype=int)[codes]
         if (unseen := places < 0).any():
             log.warning(
                 "Column %r: %d unseen value(s), such as %s.", self.name, unseen.sum(), text.where(cells, unseen)
@@ -111,13 +113,17 @@ class TextColumn:
         marks = [places == place for place, level in enumerate(self.levels) if level != self.baseline]
         return marks + [unseen] * self.marks_unseen
 
+    def _place(self, value: str) -> int:
+        return self._places.get(value, self._places.get(text.category_key(value), -1))
+
     @cached_property
     def _places(self) -> dict[str, int]:
         places = {text.category_key(level): place for place, level in enumerate(self.levels)}
+        exact = {level: place for place, level in enumerate(self.levels)}  # Saved levels may share a key.
         # A file's NA may reach one model as a word and another as an empty cell.
         empty = [place for place, level in enumerate(self.levels) if level.casefold() in text.EMPTY]
         spellings = [*text.EMPTY, "NA"] if empty and self.marks_unseen else []
-        return {spelling: empty[0] for spelling in spellings} | places
+        return {spelling: empty[0] for spelling in spellings} | places | exact
 
 
 @dataclass(frozen=True)
@@ -134,17 +140,17 @@ class Encoder:
             return None
         if table.empty:
             raise ValueError("X has no rows, or no columns to predict from.")
-        columns, faults = [], []
+        columns, faults = [], {}
         for name, (_, cells) in zip(column_names(table, table.shape[1]), table.items(), strict=True):
             try:
                 columns.append(_fit_column(name, cells, baselines))
             except ValueError as error:
-                faults.append(str(error))
+                faults[name] = str(error)
         if faults:
             raise ValueError(
-                f"{' '.join(faults)} Mend or drop such columns (--ignore), or declare them categories "
-                '(astype("category"), --categorical). An ID that repeats belongs in groups (--groups), '
-                "and free text needs a feature_map."
+                f"{' '.join(faults.values())} Mend or drop such columns (--ignore {shlex.join(faults)}), or declare "
+                'them categories (astype("category"), --categorical). An ID that repeats belongs in groups (--groups), '
+                "and free text needs a feature_map (--text)."
             )
         return cls(columns)
 
@@ -193,7 +199,7 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         raise ValueError("X is a LazyFrame. Call its collect() first.")
     if isinstance(X, pd.DataFrame) or not nw.dependencies.is_into_dataframe(X):
         return X if isinstance(X, pd.DataFrame) else None
-    # Column by column, since a whole conversion would need pyarrow.
+    # Column by column, so that every library's categories and empty cells come out alike.
     return pd.DataFrame(
         {
             column.name: pd.Categorical(column.to_list())
@@ -217,26 +223,24 @@ def _kind(cells: pd.Series) -> str:
 
 
 def _fit_column(name: str, cells: pd.Series, baselines: bool) -> NumberColumn | TextColumn:
-    kind = _kind(cells)
+    kind, day_first = _kind(cells), None
     if kind not in NUMBER_KINDS | DATE_KINDS:
         cells = text.as_text(cells)
         filled = cells[~text.is_empty(cells)]
         shares = text.shares_by_kind(filled) if kind != "categorical" and len(filled) else {}
         if shares.get("date", 0) >= 0.5:
-            kind = "date"
+            kind, day_first = "date", text.shown_day_first(cells)
         elif shares.get("number", 0) < (1 if filled.nunique() <= FEW_CATEGORIES else 0.5):
             levels = _checked_levels(name, cells, len(filled), declared=kind == "categorical")
             commonest = text.category_key(cells.mode()[0])
             baseline = next(level for level in levels if text.category_key(level) == commonest)
             return TextColumn(name, levels, marks_unseen=True, baseline=baseline if baselines else None)
     if kind in DATE_KINDS:
-        days = DateColumn.read(cells)
-        return DateColumn(name, *_fill_and_flag(days), _cycles_in(days[~np.isnan(days)]))
-    values = NumberColumn.read(cells)
-    if len(values) > 20 and (np.diff(values) == 1).all() and not ID_NAME.match(name):
-        log.info("Column %r counts the rows, and is used as a number. Pass --ignore if it is an ID.", name)
-    if ID_NAME.match(name) and pd.Index(values).is_unique and (values % 1 == 0).all():
-        raise ValueError(f"Column {name!r} looks like an ID.")
+        days = DateColumn(name, None).read(cells)
+        return DateColumn(name, *_fill_and_flag(days), _cycles_in(days[~np.isnan(days)]), day_first)
+    values = NumberColumn(name, None).read(cells)
+    if (ID_NAME.fullmatch(name) or ROW_NUMBER_NAME.fullmatch(name)) and not (values % 1 > 0).any():
+        _refuse_id(name, pd.Series(values).nunique(), len(values))
     return NumberColumn(name, *_fill_and_flag(values))
 
 
@@ -244,10 +248,19 @@ def _checked_levels(name: str, cells: pd.Series, filled: int, declared: bool) ->
     levels = text.levels(cells)
     if len(levels) > max(filled / 2, FEW_CATEGORIES) and not declared:
         raise ValueError(f"Column {name!r} has {len(levels)} different texts, like an ID or free text.")
+    if ID_NAME.fullmatch(name) and not declared:
+        _refuse_id(name, len(levels), len(cells))
     if len(levels) > MOST_CATEGORIES:
         raise ValueError(f"Column {name!r} has {len(levels)} categories, and the limit is {MOST_CATEGORIES}.")
     log.info("Column %r: %d categories.", name, len(levels))
     return levels
+
+
+def _refuse_id(name: str, distinct: int, rows: int) -> None:
+    if distinct == rows:
+        raise ValueError(f"Column {name!r} looks like an ID.")
+    if distinct > FEW_CATEGORIES and ID_NAME.fullmatch(name):
+        raise ValueError(f"Column {name!r} looks like an ID that repeats (--groups {shlex.quote(name)}).")
 
 
 def _fill_and_flag(values: Array) -> tuple[float, bool]:

@@ -25,6 +25,7 @@ def training_rows(
     groups: Column | None,
     index: pd.Index | None,
     words: bool,
+    literal_weights: bool,
 ) -> tuple[Array, TrainingRows, RowMap]:
     """The classes, the rows, and where each of the user's rows went."""
     count, width = features.shape
@@ -32,7 +33,7 @@ def training_rows(
         features = sparse.csr_array(features)
     elif count * width < DENSE_FLOATS or width <= DENSE_COLUMNS:
         features = dense(features)
-    weights = row_weights(sample_weight, count)
+    weights = row_weights(sample_weight, count, literal_weights)
     classes, labels = encode_labels(y, weights)
     by_class = np.ones(len(classes))
     if class_weight is not None:

@@ -17,7 +17,7 @@ from bayes_svm.data.checks import numbers
 from bayes_svm.data.encoding import as_frame
 
 SLACK = 1e-3  # Probabilities that went through rounding can stray this far outside [0, 1].
-CHECKED_ROWS = 5000
+CHECKED_ROWS = 5000  # Plenty to show columns in the wrong order.
 CLEAR_SDS = 2.0  # Beyond what the best of all orders could gain by chance.
 
 

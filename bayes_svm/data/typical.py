@@ -9,7 +9,7 @@ from scipy import sparse
 from bayes_svm.arrays import Array, Table
 from bayes_svm.data.encoding import as_frame
 
-TYPICAL_ROWS, MOST_COLUMNS = 500, 1000
+TYPICAL_ROWS, MOST_COLUMNS = 500, 1000  # Effects cost rows × columns predictions.
 FEW_COLUMNS = 100  # With more, effects take too long to be computed unasked.
 
 

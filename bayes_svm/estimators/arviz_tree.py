@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MOST_CELLS = 20_000_000  # Draws × rows, in each of three groups.
-LEAST_DRAWS = 1000
+LEAST_DRAWS = 1000  # Importance sampling is unreliable with fewer.
 
 
 def arviz_tree(posterior: Posterior, max_cells: int) -> "xr.DataTree":

@@ -56,7 +56,7 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         return fitted_posterior(self).trace.verdict.text
 
     def summary(self, prob: float = 0.95, max_weights: int | str | None = "auto") -> pd.DataFrame:
-        """Mean, sd, HDI, ESS, R-hat and MCSE. `attrs` holds the verdict on convergence and any notes.
+        """A row for each parameter: mean, sd, `prob` HDI, ESS, R-hat and MCSE. `attrs` holds the verdict and notes.
 
         A linear fit leads with its 40 clearest weights, and any other with its strongest `effects`. A number for
         `max_weights` shows that many weights instead, even those on a kernel's basis, and None shows them all.
@@ -87,7 +87,7 @@ class BayesianEstimator[P: Posterior](BaseEstimator):
         raise NotImplementedError
 
     def save(self, path: PathLike, data: bool = False) -> None:
-        """Write one NetCDF file, which `bayes_svm.load` and ArviZ both open.
+        """Write one NetCDF file at `path`, which `bayes_svm.load` and ArviZ both open.
 
         It holds no training labels, scores or index, and no training rows but a kernel's landmarks. `data=True`
         stores them all, for `loo`, `suspects`, `effects`, `to_pymc`, `to_arviz`, `compare` and `report`.
@@ -137,7 +137,7 @@ class ReadsColumns:
         A number goes from its 10th percentile to its 90th, and a category from the commonest to each other one.
         `columns` picks some, or states their changes, as in {"age": (30, 60)}. The rows are a sample of X, or else of
         the training rows. `strength` is how far shuffling the column moves a row's prediction, on average, so it
-        also shows a column whose effect rises and falls.
+        also shows a column whose effect rises and falls. `low` and `high` bound the HDI that holds `prob`.
         """
         check_is_fitted(self)
         with running(self.n_jobs):

@@ -38,10 +38,15 @@ class OutOfFold(NamedTuple):
 class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClassifier[SigmoidPosterior]):
     """A classifier fitted to all the rows, with a Bayesian Platt sigmoid fitted to its out-of-fold scores.
 
-    `cv` is a number of shuffled, stratified folds, or any splitter or list of splits. A `FrozenEstimator` is
-    not refitted: pass rows that it has not seen. A frame is encoded if `estimator` refuses it as it is.
-    Intervals carry the classifier's own error, as its folds show it; a frozen one's are for P(class | score).
-    The other parameters are those of `BayesianPlatt`.
+    Intervals carry the classifier's own error, as its folds show it. A frozen one's are for P(class | score).
+
+    Parameters
+    ----------
+    estimator : any scikit-learn classifier. A `FrozenEstimator` is not refitted, so pass rows that it has not seen
+    noise : None, `Relabel`, `Flip`, or `Annotators` if y is a table of votes
+    cv : a number of shuffled, stratified folds; or any splitter or list of splits
+    inference : "mh" or "nuts"
+    draws, chains, tune, random_state, n_jobs, progress : as in `BayesianSVC`
     """
 
     def __init__(
@@ -73,9 +78,16 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         groups: Column | None = None,
         **fit_params: Any,
     ) -> Self:
-        """`verified` marks rows whose labels are known to be right. Rows of one group share a fold.
+        """Fit the classifier to each fold and to all the rows, and sample the sigmoid's posterior.
 
-        `sample_weight` and any other parameters are passed on to the classifier's `fit`.
+        Parameters
+        ----------
+        X : (rows, columns), or whatever the classifier takes. A frame is encoded if it is refused as it is
+        y : labels of shape (rows,); with `Annotators`, votes of shape (rows, annotators)
+        sample_weight : (rows,), for the sigmoid and for the classifier's `fit`
+        verified : (rows,) of bool. With `noise`, True marks a label that is known to be right
+        groups : (rows,). Rows of one group share a fold
+        **fit_params : passed on to the classifier's `fit`
         """
         plan = self._begin_fit("mh", "nuts")
         index, (X,), is_weighted = row_index(X, y), indexable(X), sample_weight is not None
@@ -91,9 +103,8 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
                 scored = OutOfFold(self.estimator, None, classifier_output(self.estimator, X))
             else:
                 splits = make_splits(self.cv, X, classes, labels, weights, groups, int(plan.rng.integers(2**31)))
-                fitter = Fitter.of(
-                    self.estimator, classes[labels], weights if is_weighted else None, groups, fit_params
-                )
+                as_given = row_weights(sample_weight, len(labels), literal=True) if is_weighted else None
+                fitter = Fitter.of(self.estimator, classes[labels], as_given, groups, fit_params)
                 scored = self._out_of_fold(fitter, X, labels, weights, splits, plan.rng.spawn(1)[0])
             weights *= scored.tested
             kept = weights > 0

@@ -29,24 +29,28 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
         return fitted_posterior(self).calibration.classes
 
     def predict_proba(self, X: Table) -> Array:
-        """The posterior mean probability of each true class, as (rows, classes)."""
+        """The posterior mean probability of each true class at X, as (rows, classes)."""
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).proba()
 
     def predict_log_proba(self, X: Table) -> Array:
+        """The logarithm of `predict_proba(X)`, as (rows, classes)."""
         return np.log(self.predict_proba(X))
 
     def predict_recorded_proba(self, X: Table) -> Array:
-        """The probability of each label as the noisy process would record it."""
+        """The probability of each label at X as the noisy process would record it, as (rows, classes)."""
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).proba(recorded=True)
 
     def predict(self, X: Table) -> Array:
-        """The most probable class."""
+        """The most probable class at X, as (rows,)."""
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def score(self, X: Table, y: Any, sample_weight: Column | None = None) -> float:
-        """The share of rows that `predict` gets right; or, if y is a table of votes, of votes that it agrees with."""
+        """The share of the rows of X, by `sample_weight`, at which `predict` gives y.
+
+        If y is a table of votes, of shape (rows, annotators), it is the share of the votes that `predict` agrees with.
+        """
         if not _is_a_table(y):
             return super().score(X, y, sample_weight)
         predicted = self.predict(X)
@@ -55,17 +59,20 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
         return float(weights @ counts[predicted[:, None] == self.classes_] / (weights @ votes.by_row))
 
     def decision_function(self, X: Table) -> Array:
-        """The log odds of the second class; with more classes, each one's log probability."""
+        """The log odds of the second class at X, as (rows,). With more classes, each one's log probability."""
         log_proba = self.predict_log_proba(X)
         return log_proba[:, 1] - log_proba[:, 0] if len(self.classes_) == 2 else log_proba
 
     def predict_proba_draws(self, X: Table) -> Array:
-        """Posterior draws of the probabilities, as (rows, classes, draws)."""
+        """Posterior draws of the probabilities at X, as (rows, classes, draws)."""
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).proba_draws()
 
     def predict_proba_interval(self, X: Table, prob: float = 0.95) -> Array:
-        """The HDI of each probability, as (rows, classes, 2), widened if need be to hold `predict_proba`."""
+        """The HDI that holds `prob` of each probability at X, as (rows, classes, 2).
+
+        It is widened if need be to hold `predict_proba`.
+        """
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).proba_interval(prob)
 
@@ -101,7 +108,7 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
         return voted, voted.y, voted.weights
 
     def suspects(self, top: int | None = 20) -> pd.DataFrame:
-        """With `noise`: training rows under the user's index, the likeliest to be mislabelled first.
+        """With `noise`: the `top` training rows that are likeliest to be mislabelled, under the user's index.
 
         With `Annotators`, a row's label is its consensus, so these are the rows most worth another vote.
         """
@@ -119,6 +126,7 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
         return fitted_posterior(self).sigmoid_model()
 
     def settings(self) -> dict[str, Any]:
+        """The data, priors and chosen settings, in words and numbers."""
         posterior, names = fitted_posterior(self), [str(name) for name in self.classes_]
         listed = ", ".join(f"{name} ({count})" for name, count in zip(names[:8], posterior.class_counts, strict=False))
         return {

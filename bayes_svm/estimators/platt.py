@@ -16,12 +16,16 @@ from bayes_svm.runtime.scope import running
 
 
 class BayesianPlatt(SigmoidClassifier[SigmoidPosterior]):
-    """P(class 1 | f) = 1 / (1 + exp(A·f + B)), with a posterior for A and B and optional label noise.
+    """Turns any classifier's scores into probabilities with intervals, and can allow for wrong labels.
 
-    The scores must come from rows that the classifier was not trained on. They have shape (rows,) for two
-    classes, or (rows, classes) with columns named after the classes or in their sorted order.
-    `score_type` is "margin" for any real score, or
-    "probability". The other parameters are those of `BayesianSVC`; `inference` is "mh" or "nuts".
+    P(class 1 | score f) = 1 / (1 + exp(A·f + B)), with a posterior for A and B.
+
+    Parameters
+    ----------
+    noise : None, `Relabel`, `Flip`, or `Annotators` if y is a table of votes
+    score_type : "margin" for any real score, or "probability"
+    inference : "mh" or "nuts"
+    draws, chains, tune, random_state, n_jobs, progress : as in `BayesianSVC`
     """
 
     def __init__(
@@ -43,7 +47,16 @@ class BayesianPlatt(SigmoidClassifier[SigmoidPosterior]):
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
     def fit(self, X: Table, y: Column, sample_weight: Column | None = None, verified: Column | None = None) -> Self:
-        """X holds the scores. `verified` marks rows whose labels are known to be right."""
+        """Sample the sigmoid's posterior.
+
+        Parameters
+        ----------
+        X : scores from rows that the classifier was not trained on. Their shape is (rows,) for two classes, or
+            (rows, classes) with columns named after the classes or in their sorted order
+        y : labels of shape (rows,); with `Annotators`, votes of shape (rows, annotators)
+        sample_weight : (rows,). A weight counts as that many copies of a row
+        verified : (rows,) of bool. With `noise`, True marks a label that is known to be right
+        """
         plan = self._begin_fit("mh", "nuts")
         check_choice(("margin", "probability"), score_type=self.score_type)
         index = row_index(X, y)

@@ -31,9 +31,13 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
     likelihood : "normal"; or "student_t", whose heavy tails keep outliers from moving the line
     fit_intercept : whether there is an intercept
     prior_scale : None learns beta's prior. A number fixes each beta's prior sd at that × sd(y) / sd(column)
-    inference : "mh" or "nuts". The sampler's other parameters are those of `BayesianSVC`
+    inference : "mh" or "nuts"
+    draws, chains, tune, random_state, n_jobs, progress : as in `BayesianSVC`
 
-    `coef_` and `intercept_` are posterior means.
+    Attributes
+    ----------
+    coef_, intercept_ : posterior means, of shape (columns,) and a number
+    idata_, convergence_, verdict_, map_
     """
 
     def __init__(
@@ -55,7 +59,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         self.random_state, self.n_jobs, self.progress = random_state, n_jobs, progress
 
     def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
-        """A weight counts as that many copies of a row."""
+        """Fit to X of shape (rows, columns) and y of shape (rows,). A `sample_weight` counts as that many copies."""
         plan = self._begin_fit("mh", "nuts")
         check_choice(LIKELIHOODS, likelihood=self.likelihood)
         check_positive(prior_scale=1 if self.prior_scale is None else self.prior_scale)
@@ -95,11 +99,11 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         return fitted_posterior(self).map_estimate()
 
     def predict(self, X: Table) -> Array:
-        """The posterior mean of y."""
+        """The posterior mean of y at X, as (rows,)."""
         return fitted_posterior(self).at(X).mean()
 
     def predict_interval(self, X: Table, prob: float = 0.95, of: str = "observation") -> Array:
-        """The HDI, as (rows, 2), of a new "observation" or of the "mean" response."""
+        """The HDI that holds `prob` at X, as (rows, 2). It is `of` a new "observation" or of the "mean" response."""
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).interval(prob, of)
 
@@ -109,7 +113,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
             return fitted_posterior(self).loo()
 
     def outliers(self, top: int | None = 10) -> pd.DataFrame:
-        """The training rows that are furthest from what the other rows predict, under the user's index.
+        """The `top` training rows that are furthest from what the other rows predict, under the user's index.
 
         `tail_proba` is the chance of a miss so large. With "student_t", `weight` is how much the row counts, beside
         one on the line.
@@ -122,6 +126,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         return fitted_posterior(self).model()
 
     def settings(self) -> dict[str, Any]:
+        """The data, likelihood and priors, in words and numbers."""
         posterior = fitted_posterior(self)
         scale = posterior.prior_scale
         beta = f"beta ~ Normal(0, {scale:g} sd(y) / sd(column))" if scale else "beta ~ Normal, with learned scales"

@@ -18,6 +18,7 @@ from bayes_svm.estimators.base import ReadsColumns, fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.reader import ColumnReader
+from bayes_svm.features.text import TextMap
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.scope import running
@@ -31,7 +32,7 @@ from bayes_svm.tuning.search import best_of
 if TYPE_CHECKING:
     import pymc as pm
 
-MOST_NAMED_WEIGHTS = 20_000
+MOST_NAMED_WEIGHTS = 20_000  # 4,000 draws of so many take 640 MB.
 
 
 class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
@@ -106,10 +107,16 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         verified: Column | None = None,
         groups: Column | None = None,
     ) -> Self:
-        """A weight counts as that many copies of a row. `verified` marks labels that are known to be right.
+        """Choose the hyperparameters, sample the posterior and calibrate it.
 
-        `groups` names the patient, site or other unit of each row, where rows of one unit are alike. Probabilities,
-        intervals and `loo` are then for rows of new units.
+        Parameters
+        ----------
+        X : frame, array or sparse matrix of shape (rows, columns); or whatever `feature_map` takes, such as texts
+        y : labels of shape (rows,); with `Annotators`, votes of shape (rows, annotators)
+        sample_weight : (rows,). A weight counts as that many copies of a row
+        verified : (rows,) of bool. With `noise`, True marks a label that is known to be right
+        groups : (rows,). Names the patient, site or other unit of each row, where rows of one unit are alike.
+            Probabilities, intervals and `loo` are then for rows of new units
         """
         plan = self._begin_fit("auto", "mh", "nuts", "ep")
         request = Request(**{field.name: getattr(self, field.name) for field in fields(Request)})
@@ -131,6 +138,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
                 groups=groups,
                 index=index,
                 words=words,
+                literal_weights=self.C is not None,
             )
             del encoded, features
             channel_for(self.noise, rows.labels, rows.weights)  # Refuse a bad rate before the slow part.
@@ -162,7 +170,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
                 voted=voted,
                 search_log=search.log,
             )
-        if feature_map is not None or callable(self.kernel):
+        if not isinstance(feature_map, TextMap | None) or callable(self.kernel):
             posterior.example_rows = first_rows(X)
         typical = None if words or request.form == "precomputed" else typical_rows(X, row_map.weights)
         self._end_fit(posterior, y, encoder, typical)
@@ -221,7 +229,7 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
         return self.posterior_.svm_model(0 if positive is None else options.index(positive))
 
     def predict_pseudo_proba(self, X: Table) -> Array:
-        """The pseudo-likelihood, normalised over the labels and averaged over the draws. Not calibrated."""
+        """The pseudo-likelihood at X, normalised over the labels, as (rows, classes). It is not calibrated."""
         with running(self.n_jobs):
             return fitted_posterior(self).at(X).pseudo_proba()
 

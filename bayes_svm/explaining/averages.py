@@ -15,9 +15,9 @@ from bayes_svm.data.typical import MOST_COLUMNS, typical_rows
 from bayes_svm.explaining.changes import Change, Feature, feature_of, filled_with
 from bayes_svm.mcmc.summaries import check_prob, hdi
 
-DRAWS = 2000
+DRAWS = 2000  # Enough for a 95% HDI's ends, and each is paid for at every row.
 DRAWN_ROWS, LEAST_DRAWN_ROWS = 250, 60  # Draws are averaged over fewer rows than means are, and fewer for many classes.
-MOST_LEADING, MOST_FOR_A_COLUMN = 20, 3
+MOST_LEADING, MOST_FOR_A_COLUMN = 20, 3  # Effects that fit on a screen, with no one column filling it.
 
 type Columns = Sequence[str] | Mapping[str, tuple[Any, Any]] | str | None
 

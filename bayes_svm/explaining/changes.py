@@ -109,7 +109,8 @@ def feature_of(name: str, cells: pd.Series, encoded: NumberColumn | TextColumn |
         return Category(name, cells, levels)
     if encoded or cells.dtype.kind in "biufmM":
         dates = isinstance(encoded, DateColumn) or cells.dtype.kind == "M"
-        return Quantity(name, cells, (DateColumn if dates else NumberColumn).read(cells), dates)
+        reader = encoded or (DateColumn if dates else NumberColumn)(name, None)
+        return Quantity(name, cells, reader.read(cells), dates)
     counts = cells.value_counts(dropna=False)
     counts = counts[counts > 0]
     # Values that seldom repeat are IDs or free text, and a change from one to another says nothing.

@@ -11,7 +11,7 @@ from bayes_svm.features.kernels import Kernel
 from bayes_svm.linalg import multiplier
 from bayes_svm.runtime.parallel import thread_map
 
-RANK_TOLERANCE = 1e-8
+RANK_TOLERANCE = 1e-8  # A landmark that adds less variance than this adds only rounding error.
 
 
 @dataclass(frozen=True)

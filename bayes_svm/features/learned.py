@@ -9,7 +9,7 @@ import numpy as np
 from bayes_svm.arrays import Array, Matrix, dense
 from bayes_svm.features.kernels import Kernel
 
-KNOTS, KNOT_ROWS = 65, 20_000
+KNOTS, KNOT_ROWS = 65, 20_000  # Ranks are interpolated between quantiles of a sample.
 MEAN_ROUGH_DISTANCE = 8 / 15  # Of √|u − u′| for even ranks.
 REACH = 0.5  # This far beyond a column's range, as a share of it, the prior's variance has doubled.
 USUAL_EXCESS = 0.1  # The most that is added for nine ordinary rows in ten.

@@ -10,13 +10,13 @@ from bayes_svm.data.checks import column_names, numbers
 
 
 def phi1(X: Table) -> Array:
-    """φ₁(x) = (x, exp(−‖x‖²))."""
+    """φ₁(x) = (x, exp(−‖x‖²)), from X of shape (rows, columns) to (rows, columns + 1)."""
     X = np.asarray(X, dtype=float)
     return np.column_stack([X, np.exp(-squared_norms(X))])
 
 
 def phi2(X: Table) -> Array:
-    """φ₂(x) = (x, ‖x‖²)."""
+    """φ₂(x) = (x, ‖x‖²), from X of shape (rows, columns) to (rows, columns + 1)."""
     X = np.asarray(X, dtype=float)
     return np.column_stack([X, squared_norms(X)])
 

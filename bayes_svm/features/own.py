@@ -9,7 +9,7 @@ from bayes_svm.arrays import Array, Matrix, dense, row_blocks
 from bayes_svm.data.training import RowMap
 from bayes_svm.features.kernels import Kernel
 
-CHECKED_ROWS = 300
+CHECKED_ROWS = 300  # The check's cost goes as the cube of this.
 ROUNDING = 1e-5  # Of the largest eigenvalue or entry. Kernels are often computed in single precision.
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 
-LEAST_WINDOW, LEAST_MOVES = 15, 5
+LEAST_WINDOW, LEAST_MOVES = 15, 5  # Fewer steps, or accepted moves, say too little of a covariance.
 ENOUGH_MOVES = 2  # For each parameter, to estimate a covariance.
 WORTHY_STRETCH = 2.0  # A direction whose variance is off by a smaller factor is left alone: that may be noise.
 LENGTHENING = 0.5  # Set by experiment, on horseshoe priors and funnels.

@@ -12,7 +12,7 @@ from bayes_svm.mcmc.convergence import CONVERGED, MIN_ESS, Shortfall, Verdict, f
 from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.runtime.scope import report
 
-MOST_THINNING = 32
+MOST_THINNING = 32  # Bounds the time of a second run.
 GOAL_ESS = 2000  # With so many, chance alone fails R-hat for about one parameter in 5,000.
 PILOT_GROWTH, TRUSTED_SHARE = 4, 1 / 20  # An ESS below that share of the goal is too rough to plan a run by.
 

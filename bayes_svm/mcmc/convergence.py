@@ -9,7 +9,7 @@ import numpy as np
 from bayes_svm.arrays import Array, row_blocks
 from bayes_svm.runtime.parallel import thread_map
 
-MAX_RHAT, MIN_ESS = 1.01, 400
+MAX_RHAT, MIN_ESS = 1.01, 400  # The limits that ArviZ and Stan recommend.
 MOST_DIVERGING = 0.01  # Of the draws.
 
 

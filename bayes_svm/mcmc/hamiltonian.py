@@ -16,9 +16,9 @@ from bayes_svm.runtime.scope import report
 type Density = Callable[..., tuple[Any, Array]]  # From (position, *data) to the log density and its gradient.
 type Point = tuple[Array, float, Array]  # A position, with the log density and gradient there.
 
-ACCEPTANCE_GOAL = 0.8
+ACCEPTANCE_GOAL = 0.8  # As is usual for NUTS.
 DURATIONS = (1.0, 2.4)  # About a quarter turn of a normal's orbit.
-MOST_STEPS, MOST_REFINED_STEPS = 256, 8192
+MOST_STEPS, MOST_REFINED_STEPS = 256, 8192  # Bound the time of one proposal.
 MOST_ENERGY_ERROR = 8.0  # A path whose energy varies by more has met a place too narrow for its step.
 REFINEMENT, REFINEMENTS = 4, 4  # It is then run again with steps so many times finer, up to so often.
 CELLS_AT_ONCE = 2e7  # Moves times the data's size. Between such spells, the progress bar moves and Ctrl-C is heard.

@@ -19,7 +19,7 @@ ADVICE = "Raise draws, tune or target_accept, or rescale the model's variables."
 # nutpie's names and PyMC's, as ArviZ knows them.
 STATISTICS = {"logp": "lp", "mean_tree_accept": "acceptance_rate", "depth": "tree_depth"}
 KEPT = ("lp", "acceptance_rate", "n_steps", "diverging", "energy", "step_size", "tree_depth")
-LOST_RHAT = 1.1
+LOST_RHAT = 1.1  # Above this a chain is somewhere else, and not just slow.
 LONGER = 4  # How many times longer a second run is.
 
 

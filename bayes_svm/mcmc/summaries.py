@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -39,7 +40,10 @@ def shortest(lows: Array, highs: Array) -> Array:
 
 
 def summary(idata: "xr.DataTree", prob: float = 0.95, var_names: Sequence[str] | None = None) -> "pd.DataFrame":
-    """Mean, sd, HDI, ESS, R-hat and MCSE of each parameter. `attrs` holds `convergence` and `verdict`."""
+    """A row for each parameter of `idata`, or of its `var_names`: mean, sd, `prob` HDI, ESS, R-hat and MCSE.
+
+    `attrs` holds `convergence` and `verdict`.
+    """
     import arviz_stats
 
     check_prob(prob)
@@ -81,6 +85,11 @@ def elpd_data(
         good_k=0.7,
         elpd_i=xr.DataArray(pointwise, dims="row"),
     )
+
+
+def element_names(name: str, coords: Sequence[Sequence[Any]]) -> list[str]:
+    """Such as w[cat, age], in the order of the flattened variable."""
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for at in product(*coords)]
 
 
 def clearest(means: Array, spreads: Array, most: int) -> Array:

@@ -14,7 +14,7 @@ from bayes_svm.mcmc.metropolis import accepts
 from bayes_svm.runtime.jit import compiled
 from bayes_svm.runtime.scope import report
 
-MOST_STEPS, MOST_THINNING = 1000, 16
+MOST_STEPS, MOST_THINNING = 1000, 16  # Bound the time spent on a posterior that will not mix.
 ROUND = 3  # Moves of each walker between changes to the number of steps.
 LEAST_MOVES, MOST_ROUNDS = 6, 40  # Warm-up goes on until the walkers have moved so often, if they can.
 # A quarter turn forgets the start. Turning further anticorrelates the draws, which sharpens their means but slows

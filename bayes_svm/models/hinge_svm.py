@@ -87,6 +87,8 @@ def svm(
 
     Parameters
     ----------
+    X, y : numbers of shape (rows, columns), or whatever `feature_map` takes; labels of shape (rows,)
+    loss : ℓ, which is "hinge" or "squared_hinge"
     kernel : "linear", "rbf", "poly" or a function. `gamma`, `degree` and `coef0` are as in `BayesianSVC`
     basis_size : how many training rows span a kernel: 300 if None, or 64 with a prior on gamma
     normalized : whether exp(−C·ℓ / T) is divided by its sum over the labels, which makes it a true likelihood
@@ -111,7 +113,7 @@ def svm(
     reader = ColumnReader(fit_map(feature_map, X)).fit(X)
     mapped, names = mapped_rows_and_names(reader.feature_map, X)
     features = mapped if kernel == "linear" and holds_words(mapped) else dense(mapped)
-    weights = row_weights(sample_weight, features.shape[0])
+    weights = row_weights(sample_weight, features.shape[0], literal=True)
     classes, labels = encode_labels(y, weights)
     scaler, basis = scaler or Scaler.identity(len(names)), None
     coords = {"feature": names, "class": [str(name) for name in classes]}

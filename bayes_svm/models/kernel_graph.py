@@ -13,7 +13,7 @@ from bayes_svm.features.kernels import Kernel
 
 LANDMARKS = 300
 LANDMARKS_IF_INFERRED = 64  # With a prior on gamma, every step factorises their kernel matrix.
-JITTER = 1e-6
+JITTER = 1e-6  # Keeps the kernel matrix positive definite as gamma moves.
 
 
 def basis_for(kernel: Kernel, Z: Array, size: int | None, inferred: bool) -> Basis:

@@ -33,10 +33,18 @@ def regression(
     sample_weight: Column | None = None,
     priors: Priors | None = None,
 ) -> pm.Model:
-    """y ~ Normal(intercept + X·beta, sigma), or for "student_t" the same with `nu` degrees of freedom.
+    """y ~ Normal(intercept + X·beta, sigma), under the priors of `BayesianRegression`.
 
-    The priors are `BayesianRegression`'s, unless `priors` replaces "intercept", "beta", "sigma" or "nu". The model
-    has the data `X`, and `mean_response`, which is not stored with the draws. A weight counts as that many copies.
+    Parameters
+    ----------
+    X, y : numbers of shape (rows, columns) and (rows,)
+    likelihood : "normal"; or "student_t", which has `nu` degrees of freedom
+    intercept : whether there is one
+    prior_scale : None learns beta's prior. A number fixes each beta's prior sd at that × sd(y) / sd(column)
+    sample_weight : (rows,). A weight counts as that many copies of a row
+    priors : replaces those of "intercept", "beta", "sigma" or "nu"
+
+    The model has the data `X`, and `mean_response`, which is not stored with the draws.
     """
     check_choice(LIKELIHOODS, likelihood=likelihood)
     check_positive(prior_scale=1 if prior_scale is None else prior_scale)

@@ -40,8 +40,15 @@ def platt(
     """P(true class 1 | f) = 1 / (1 + exp(A·f + B)), and the recorded label is the true one seen through `noise`.
 
     With more classes, P(k | f) ∝ exp(−A·fₖ − Bₖ). The priors are on standardised scores (`slope_raw`,
-    `offset_raw`), so the scores' units do not matter. `increasing` holds A below 0. `verified` marks rows whose
-    label is known to be true. `classes` lists them all, if y lacks some.
+    `offset_raw`), so the scores' units do not matter.
+
+    Parameters
+    ----------
+    scores, y : of shape (rows,) or (rows, classes); labels of shape (rows,), or votes of shape (rows, annotators)
+    verified : (rows,) of bool. True marks a label that is known to be right
+    sample_weight : (rows,). A weight counts as that many copies of a row
+    increasing : whether A is held below 0
+    classes : all of them, if y lacks some
 
     The observed `y` holds class numbers; to draw it at new rows, set the data `scores` (and `verified`, with noise).
     `class_logit` and `class_proba` are of the true class, and are not stored. With `Annotators`, y is a table of

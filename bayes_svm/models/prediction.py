@@ -23,7 +23,7 @@ from bayes_svm.runtime.memory import require_memory
 def predict(
     model: pm.Model, idata: xr.DataTree, X: Table | None = None, data: Mapping[str, ArrayLike] | None = None
 ) -> xr.Dataset:
-    """Draws at the rows X, or at the model's own, by chain, draw and row. The model is not changed.
+    """Draws from `idata` at the rows X, or at the model's own, as (chain, draw, row). The model is not changed.
 
     "f" is the SVM's decision value, the sigmoid's logit or the regression's mean. A classifier also has "p", the
     probability of the later class; with more than two classes, both have a dimension "class". With label noise,

@@ -29,6 +29,7 @@ from bayes_svm.features.learned import LearnedKernel
 from bayes_svm.features.own import OwnKernel, PrecomputedKernel
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.features.scaling import Scaler
+from bayes_svm.features.text import TextMap
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc.chains import Draws
 from bayes_svm.mcmc.trace import Trace
@@ -44,7 +45,7 @@ from bayes_svm.svm.sparse.functions import NamedGaussians, SparseFunctions
 
 type Resolver = Callable[[Any, str], Any]  # From a description of code and the argument of `load` that brings it.
 
-UNDERSTOOD = ("sparse", "leeway", "student_t", "annotators")
+UNDERSTOOD = ("sparse", "leeway", "student_t", "annotators", "text")
 
 
 class NewerFileError(ValueError):
@@ -52,10 +53,15 @@ class NewerFileError(ValueError):
 
 
 def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimator: Any = None) -> Any:
-    """Open a model written by `save`.
+    """Open the estimator that `save` wrote at `path`.
 
-    A file holds no code, so pass again any callable `kernel` or `feature_map`, fitted transformer
-    (`feature_map_`) or fitted wrapped classifier (`estimator_`) that the model used.
+    A file holds no code, so pass again any of your own that the model used.
+
+    Parameters
+    ----------
+    kernel : the kernel function
+    feature_map : the callable, or the fitted transformer (`feature_map_`)
+    estimator : the fitted classifier that was wrapped (`estimator_`)
     """
     given = {"kernel": kernel, "feature_map": feature_map, "estimator": estimator}
     tree, version = container.read(path)
@@ -63,6 +69,9 @@ def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimat
         idata, fields = format_1.migrate(tree) if version == 1 else container.unpack(tree)
         if needs := [name for name in fields.get("requires") or () if name not in UNDERSTOOD]:
             raise NewerFileError(f"{path} needs {', '.join(needs)}, which this release lacks. Upgrade bayes_svm.")
+        if "text.column" in fields:
+            column, words, idf = (fields[f"text.{name}"] for name in ("column", "words", "idf"))
+            given["feature_map"] = TextMap(column, words, idf, _encoder(fields["text.others"]))
         return _estimator(fields, Trace.of_tree(idata), lambda code, name: own_code.resolve(code, name, given[name]))
     except (NewerFileError, own_code.OtherCodeError):
         raise
@@ -80,8 +89,7 @@ def _estimator(fields: Fields, trace: Trace, resolve: Resolver) -> BayesianEstim
         parameters["noise"] = _noise(parameters["noise"])
     estimator = kind(**parameters)
     estimator.posterior_ = posterior = build(fields, trace, resolve)
-    if (columns := fields["input.encoder"]) is not None:
-        posterior.encoder = Encoder([_encoded_column(column) for column in columns])
+    posterior.encoder, posterior.file_style = _encoder(fields["input.encoder"]), fields.get("input.file_style")
     posterior.target, posterior.typical_rows = fields.get("input.target"), fields.get("training.typical_rows")
     if isinstance(posterior, ClassifierPosterior):
         posterior.has_normal_logits = fields.get("sigmoid.normal_logits", False)
@@ -100,6 +108,10 @@ def _noise(noise: dict[str, Any] | None) -> Noise | None:
         return Annotators(noise["trusted"])
     rate, prior = noise["rate"], noise["prior"]
     return Flip(rate, prior, noise["per_class"]) if noise["form"] == "flip" else Relabel(rate, prior)
+
+
+def _encoder(columns: list[dict[str, Any]] | None) -> Encoder | None:
+    return None if columns is None else Encoder([_encoded_column(column) for column in columns])
 
 
 def _encoded_column(column: dict[str, Any]) -> NumberColumn | TextColumn:

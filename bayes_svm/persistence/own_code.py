@@ -13,13 +13,14 @@ from sklearn.utils import _safe_indexing
 from bayes_svm.arrays import Array, Table
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.data.checks import row_count
+from bayes_svm.data.encoding import as_frame
 from bayes_svm.features.maps import SHIPPED
 from bayes_svm.persistence.values import to_json
 
 PARAMETERS = frozenset({"kernel", "feature_map", "estimator"})  # Those that may be code.
 MAGNITUDES = np.array([0.3, 1, 3, 30, 300])  # One for each made-up row, since the data's scale is not looked at.
 TEXTS = ("", "the of and to in", "a is that it for you", "was with on as not this 1 2", "what have be at good no")
-SPARSE_CELLS = 100
+SPARSE_CELLS = 100  # In each made-up row, so that those of a wide matrix stay small.
 
 
 def describe(code: Any) -> Any:
@@ -70,8 +71,7 @@ def made_up_rows(examples: Table) -> Table:
         width = cast(sparse.csr_array, examples).shape[1]
         filled = sparse.random_array((count, width), density=min(SPARSE_CELLS / width, 1), rng=rng)
         return sparse.csr_array(filled * MAGNITUDES[:, None])
-    if hasattr(examples, "columns"):
-        frame = examples if isinstance(examples, pd.DataFrame) else _as_pandas(examples)
+    if (frame := as_frame(examples)) is not None:
         columns = [_made_up_column(column, rng) for _, column in frame.items()]
         return pd.DataFrame(dict(enumerate(columns))).set_axis(frame.columns, axis=1)
     if isinstance(examples, list) and not all(np.ndim(row) == 1 and len(row) == len(examples[0]) for row in examples):
@@ -81,10 +81,6 @@ def made_up_rows(examples: Table) -> Table:
         return cells if isinstance(examples, pd.Series) else cells.to_numpy()
     table = pd.DataFrame(array.reshape(len(array), -1)).infer_objects()
     return np.asarray(made_up_rows(table)).reshape(count, *array.shape[1:])
-
-
-def _as_pandas(frame: Any) -> pd.DataFrame:
-    return pd.DataFrame({name: frame[name].to_list() for name in frame.columns})
 
 
 def _made_up_column(column: pd.Series, rng: np.random.Generator) -> pd.Series:

@@ -12,6 +12,7 @@ from bayes_svm.data.encoding import Encoder
 from bayes_svm.estimators.base import BayesianEstimator
 from bayes_svm.features.basis import distinct
 from bayes_svm.features.reader import ColumnReader
+from bayes_svm.features.text import TextMap
 from bayes_svm.files import PathLike
 from bayes_svm.mcmc.trace import Trace
 from bayes_svm.models.noise import Annotators, Flip, Noise
@@ -32,6 +33,7 @@ def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
         posterior.training_for("save(path, data=True)")
     fields: Fields = {"parameters": _parameters(estimator), "input.encoder": _encoder(posterior.encoder)}
     fields |= {"input.target": posterior.target} | ({"training.typical_rows": posterior.typical_rows} if data else {})
+    fields["input.file_style"] = posterior.file_style
     with running(estimator.n_jobs):
         match posterior:
             case SVMPosterior():
@@ -42,6 +44,10 @@ def save(estimator: BayesianEstimator, path: PathLike, data: bool) -> None:
                 fields |= _regression(posterior, data)
     if "annotators.names" in fields:
         fields["requires"] = [*fields.get("requires", ()), "annotators"]
+    if isinstance(text := getattr(estimator, "feature_map", None), TextMap):
+        fields["requires"] = [*fields.get("requires", ()), "text"]
+        fields |= {f"text.{name}": getattr(text, name) for name in ("column", "words", "idf")}
+        fields["text.others"] = _encoder(text.others)
     groups = _arviz_groups(posterior.trace, data)
     if "sparse.named_means" in fields:  # They give these draws again.
         groups["posterior"] = xr.DataTree(groups["posterior"].to_dataset().drop_vars(["w", "b"]))

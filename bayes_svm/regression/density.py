@@ -12,7 +12,7 @@ from bayes_svm.mcmc.histogram import Histogram
 from bayes_svm.mcmc.metropolis import IndependenceChain, accepts
 from bayes_svm.models.regression_prior import EVENNESS_SHAPES, RegressionPrior
 
-FEW_ROWS, SIGMA_NODES = 20, 12
+FEW_ROWS, SIGMA_NODES = 20, 12  # With fewer spare rows, sigma is averaged over so many values.
 
 
 @dataclass(frozen=True)

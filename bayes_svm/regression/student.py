@@ -14,7 +14,7 @@ from bayes_svm.regression.mode import student_mode
 from bayes_svm.runtime.jit import compiled
 
 TUNE = 200
-FIRST_NU, FIRST_EVENNESS = 4.0, 0.5
+FIRST_NU, FIRST_EVENNESS = 4.0, 0.5  # Where the chains start.
 TAMED = 30.0  # Sigmas. Residuals are cut to this where they only place z.
 EXACT = 1e-12  # Smaller residuals, in sds of y, are rounding error.
 ON_A_LINE = 'Most rows lie exactly on one line, so a Student-t would take sigma to be 0. Use likelihood="normal".'

@@ -10,7 +10,7 @@ from bayes_svm.explaining.changes import Quantity
 from bayes_svm.reporting.forecasts import Forecasts
 from bayes_svm.reporting.metrics import reliability_bins, share_interval
 
-FEW_ROWS = 30
+FEW_ROWS = 30  # With fewer, a share or a correlation is known only roughly.
 NEARLY_PERFECT, OVERWHELMING = 0.995, 5  # An AUC or R²; the strongest column's strength over the next one's.
 CORRELATED, MOST_PAIRS = 0.8, 3
 

@@ -11,7 +11,7 @@ from bayes_svm.arrays import Array, Column, Table, by_class
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.data.checks import row_index, vector
 from bayes_svm.estimators.base import BayesianEstimator
-from bayes_svm.mcmc.summaries import clearest, hdi
+from bayes_svm.mcmc.summaries import clearest, element_names, hdi
 from bayes_svm.mcmc.trace import Trace
 from bayes_svm.regression.posterior import LEARNED_SCALES, RegressionPosterior
 from bayes_svm.regression.prediction import RegressionPrediction
@@ -22,7 +22,7 @@ from bayes_svm.reporting.metrics import probability_scores
 from bayes_svm.runtime.scope import running
 from bayes_svm.svm.prediction import SVMPrediction
 
-TRAINING_ROWS = 5000
+TRAINING_ROWS = 5000  # Keeps a comparison that was given no rows quick.
 SHOWN_PARAMETERS = 40
 
 
@@ -53,7 +53,17 @@ class Comparison:
 def compare(
     estimator: BayesianEstimator | Pipeline, X: Table | None = None, y: Column | None = None, prob: float = 0.95
 ) -> Comparison:
-    """Compare on the rows X, scored against y if given; or with no X, on up to 5,000 training rows."""
+    """Set a fit beside its mode and its deterministic counterparts: scikit-learn's SVC or OLS, and plain Platt.
+
+    The result prints as text, and has the frames `parameters`, `predictions`, `disagreements` and `scores`.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, or a Pipeline that ends in one
+    X : the rows to predict, of shape (rows, columns). None uses up to 5,000 training rows
+    y : (rows,), to score those predictions against
+    prob : the mass of each interval
+    """
     fitted = Fitted.of(estimator)
     if X is None and y is not None:
         raise ValueError("y was given without X.")
@@ -69,8 +79,7 @@ def _parameters(trace: Trace, prob: float, estimates: dict[str, dict[str, Any]])
         found = {method: np.ravel(values[name]) for method, values in estimates.items() if name in values}
         if found or name not in ("w", "accuracy", *LEARNED_SCALES):
             draws = trace.flat(name).reshape(len(trace.flat(name)), -1)
-            coords = [trace.coords[dim] for dim in trace.dims.get(name, ())]
-            index = [f"{name}[{', '.join(at)}]" for at in pd.MultiIndex.from_product(coords)] if coords else [name]
+            index = element_names(name, [trace.coords[dim] for dim in trace.dims.get(name, ())])
             low, high = hdi(draws.T, prob).T
             tables.append(pd.DataFrame({"mean": draws.mean(axis=0), "low": low, "high": high} | found, index))
     return pd.concat(tables)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bayes_svm.arrays import Array, Column, Table
-from bayes_svm.data.checks import check_length
+from bayes_svm.data.checks import check_length, class_numbers
 
 MOST_UNRELIABLE = 0.05  # Of the rows, when they are left out by importance sampling.
 
@@ -28,10 +27,7 @@ class Forecasts(NamedTuple):
 def label_codes(classes: Array, y: Column, rows: int) -> Array:
     y = np.ravel(y)
     check_length("y", y, rows)
-    codes = pd.Index(classes).get_indexer(pd.Index(y))
-    if codes.min() < 0:
-        raise ValueError(f"y holds {y.tolist()[codes.argmin()]!r}, which is not one of the fitted classes.")
-    return codes
+    return class_numbers(y, classes)
 
 
 def check_left_out(unreliable: Array) -> None:
@@ -44,7 +40,3 @@ def check_left_out(unreliable: Array) -> None:
 def check_both_or_neither(X: Table | None, y: Column | None) -> None:
     if (X is None) != (y is None):
         raise ValueError("Pass both X and y, or neither.")
-
-
-def of_every_class(proba: Array) -> Array:
-    return np.concatenate([1 - proba, proba], axis=1) if proba.shape[1] == 1 else proba

@@ -44,10 +44,16 @@ def report(
     prob: float = 0.95,
     model: "pm.Model | None" = None,
 ) -> None:
-    """Write what is predicted from what, how well, which columns matter and what to beware of; then diagnostics.
+    """Write one HTML page: what is predicted from what, how well, which columns matter and what to beware of.
 
-    It scores held-out X and y, or else left-out training rows. Of a DataTree it shows the parameters and
-    diagnostics, and given its `model`, how well that predicts.
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree. Of that it shows the parameters
+        and diagnostics, and given its `model`, how well it predicts
+    path : the file to write
+    X, y : held-out rows, of shape (rows, columns) and (rows,). None uses the training rows, each left out
+    prob : the mass of each interval
+    model : the PyMC model that a DataTree was sampled from
     """
     check_both_or_neither(X, y)
     summaries.check_prob(prob)

@@ -1,5 +1,6 @@
 """A DataTree to report on, with the model that it was sampled from."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from bayes_svm.arrays import Array, Column, Table, even_normals
+from bayes_svm.arrays import Array, Column, Table, even_normals, labels_of, of_every_class
 from bayes_svm.explaining.averages import DRAWS, Averages
-from bayes_svm.reporting.forecasts import Forecasts, UnscoredError, check_left_out, label_codes, of_every_class
+from bayes_svm.reporting.forecasts import Forecasts, UnscoredError, check_left_out, label_codes
 
 if TYPE_CHECKING:
     import pymc as pm
 
-GOOD_PARETO_SHAPE = 0.7
+GOOD_PARETO_SHAPE = 0.7  # ArviZ's limit for reliable importance sampling.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Sampled:
         from bayes_svm import models
 
         sizes = self.idata["posterior"].sizes
-        every = -(-sizes["chain"] * sizes["draw"] // DRAWS)
+        every = math.ceil(sizes["chain"] * sizes["draw"] / DRAWS)
         found = models.predict(self.model, self.idata.isel(draw=slice(None, None, every)), X)
         values = next(found[name].values for name in ["p_recorded"] * recorded + ["p", "f"] if name in found)
         return values.reshape(-1, values.shape[2], max(len(self.outputs), 1)).transpose(1, 2, 0)
@@ -69,7 +70,7 @@ class Sampled:
             raise UnscoredError("To score a model of annotators, pass held-out X and y.")
         labels = self.training_data("y")
         if "hinge" in self.model.named_vars:
-            labels = labels.argmax(axis=1) if labels.ndim > 1 else (labels > 0).astype(int)
+            labels = labels_of(labels)
         weights = self.training_data("weight") if "weight" in self.model.named_vars else np.ones(len(labels))
         proba = of_every_class(self.draws(None, recorded=True))[weights > 0]
         labels, weights = labels[weights > 0], weights[weights > 0]

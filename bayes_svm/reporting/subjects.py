@@ -7,13 +7,14 @@ import pandas as pd
 import xarray as xr
 from sklearn.pipeline import Pipeline
 
-from bayes_svm.arrays import Array, Column, Table
+from bayes_svm.arrays import Array, Column, Table, of_every_class
 from bayes_svm.data.checks import vector
 from bayes_svm.estimators.base import BayesianEstimator
-from bayes_svm.explaining.averages import Columns
+from bayes_svm.explaining.averages import Columns, Effects
 from bayes_svm.reporting.fitted import Fitted
-from bayes_svm.reporting.forecasts import Forecasts, check_both_or_neither, of_every_class
+from bayes_svm.reporting.forecasts import Forecasts, check_both_or_neither
 from bayes_svm.reporting.sampled import Sampled
+from bayes_svm.runtime.scope import running
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -54,7 +55,11 @@ def forecasts_of(subject: Subject, X: Table | None, y: Column | None) -> Forecas
 
 
 def predict_interval(fit: BayesianEstimator | Pipeline, X: Table, prob: float = 0.95, **options: str) -> Array:
-    """A classifier's `predict_proba_interval`, or a regression's `predict_interval`, through a Pipeline's steps."""
+    """The HDIs that hold `prob` at the rows X, from `fit`, which may be a Pipeline.
+
+    They are a classifier's `predict_proba_interval`, as (rows, classes, 2), or a regression's `predict_interval`, as
+    (rows, 2). `options` are passed on, such as of="mean".
+    """
     fitted = Fitted.of(fit)
     method = fitted.estimator.predict_interval if fitted.classes is None else fitted.estimator.predict_proba_interval
     return method(fitted.transformed(X), prob, **options)
@@ -63,5 +68,21 @@ def predict_interval(fit: BayesianEstimator | Pipeline, X: Table, prob: float = 
 def effects(
     fit: Fit, X: Table | None = None, columns: Columns = None, prob: float = 0.95, model: "pm.Model | None" = None
 ) -> pd.DataFrame:
-    """An estimator's `effects`, for a Pipeline's own input columns if X is given, or for a DataTree and its `model`."""
-    return subject_of(fit, model).averages(X).effects(columns).table(prob)
+    """What a change to each column does to the prediction, as a frame like that of an estimator's `effects`.
+
+    Parameters
+    ----------
+    fit : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    X : the rows to average over, of shape (rows, columns). Given those, the columns are a Pipeline's own
+    columns : a list of some of them, or their changes, as in {"age": (30, 60)}
+    prob : the mass of each interval
+    model : the PyMC model that a DataTree was sampled from
+    """
+    return effects_of(subject_of(fit, model), X, columns).table(prob)
+
+
+def effects_of(subject: Subject, X: Table | None, columns: Columns = None) -> Effects:
+    if isinstance(subject, Fitted) and X is None and columns is None:
+        with running(subject.estimator.n_jobs):
+            return subject.posterior.typical_effects  # Computed once.
+    return subject.averages(X).effects(columns)

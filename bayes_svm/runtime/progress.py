@@ -5,7 +5,7 @@ import time
 from concurrent.futures import CancelledError
 from typing import Any
 
-QUIET_SECONDS = 2.0
+QUIET_SECONDS = 2.0  # A bar for a shorter run would only flicker.
 
 
 class Progress:

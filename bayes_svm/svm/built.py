@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import Array, labels_of
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import linear_basis
 from bayes_svm.features.columns import Columns
@@ -51,7 +51,7 @@ def sample_built(model: "pm.Model", recipe: "Recipe", plan: Plan) -> Trace:
 def _labels(signs: Array) -> Array:
     if not np.isin(signs, (-1, 1)).all() or (signs.ndim > 1 and ((signs > 0).sum(axis=1) != 1).any()):
         raise ValueError("The model's data y must hold only −1 and 1, and with more classes one 1 in each row.")
-    return signs.argmax(axis=1) if signs.ndim > 1 else signs > 0
+    return labels_of(signs)
 
 
 def _sample_one(expansion: Expansion, k: int, recipe: "Recipe", plan: Plan) -> Draws:

@@ -9,7 +9,7 @@ from bayes_svm.svm.losses import Loss
 # On one core. "auto" spends at most the first over the number of SVMs, since with many classes the softmax's error
 # outweighs EP's. The second earns a warning.
 AFFORDABLE_SECONDS, LONG_SECONDS = 15, 120
-TYPICAL_STEPS = 4
+TYPICAL_STEPS = 4  # For each draw, until a fit shows how many it needs.
 KICK_RADIUS = 3.0  # Rows further than this many sds from the hinge are seldom crossed.
 # On one core of a recent processor: for a kick, for each dense cell, non-zero and weight.
 DENSE_SECONDS, SPARSE_SECONDS, WEIGHT_SECONDS = 7e-11, 1.5e-10, 1e-9

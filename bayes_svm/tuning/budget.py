@@ -7,10 +7,10 @@ import numpy as np
 
 from bayes_svm.svm.expansion import fit_flops
 
-EXACT_ROWS, DENSE_LINEAR = 300, 2048
-FIRST_BASIS, LARGEST_BASIS = 128, 1024
+EXACT_ROWS, DENSE_LINEAR = 300, 2048  # Up to these sizes, a full basis and dense algebra are affordable.
+FIRST_BASIS, LARGEST_BASIS = 128, 1024  # A fit's cost goes as the square of its basis.
 DESIGN_FLOATS = 2.6e8  # Caps the automatic basis, so that rows × basis size stays near 2 GB.
-LARGEST_FIT_FLOPS = 1.5e12
+LARGEST_FIT_FLOPS = 1.5e12  # Caps the automatic basis by time.
 # What each doubling of the basis must save, since it slows sampling severalfold: in all, and as a share of the loss.
 LEAST_GAIN, LEAST_SHARE = 2.0, 0.006
 COSTLY_FLOPS, MANY_SVMS = 2e11, 5  # Beyond either, the share that must be saved grows in proportion.

@@ -16,7 +16,7 @@ from bayes_svm.svm.expansion import Expansion
 from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.problem import Hyperparameters, Problem
 
-DAMPING = 0.7
+DAMPING = 0.7  # Sites that all move at once would overshoot at full steps.
 THREAD_WORTHY_FLOPS = 1e7
 
 

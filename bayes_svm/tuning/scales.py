@@ -16,7 +16,7 @@ TYPICAL_VARIANCE = 4.5  # Of a decision value under the prior, where the margin 
 AMPLITUDE_SD, GAMMA_SD, ROUGHNESS_SD, COLUMN_SD = 1.5, 1.5, 2.0, 0.9
 TYPICAL_ROUGHNESS = 0.3  # The climb starts rougher than is expected, since from there the way down is easy to find.
 POOLED_SDS = COLUMN_SD * np.array([0.1, 0.5, 1])  # How much the columns may differ. Each is as likely.
-STEP = 0.35
+STEP = 0.35  # Of the climb, in the scales' logarithms.
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ GAMMA_STARTS = (1, 8, 64)  # Fine structure gives a smooth kernel no slope to cl
 # The evidence fits f to the labels, though only its image under the sigmoid need fit them: a smoother f often does.
 SMOOTHING = [{AMPLITUDE: 2, GAMMA: 1 / 4, ROUGHNESS: 1 / 8}]
 C_MOVES = [{AMPLITUDE: 3.0}, {AMPLITUDE: 1 / 3}]  # The evidence saw a smaller basis than the final one.
-SMOOTHING_STEPS, C_STEPS = 3, 8
+SMOOTHING_STEPS, C_STEPS = 3, 8  # The longest walks. Each step costs a fit.
 CLEAR_GAIN = 1.0  # In total left-out log loss.
 # EP's tolerances. A rough fit flatters whichever setting came last, by more than neighbouring ones differ.
 ROUGH, CLOSE = 0.15, 0.05

@@ -11,7 +11,7 @@ from bayes_svm.data.checks import class_numbers, row_count
 from bayes_svm.data.votes import PIVOT, Votes, refuse_beside_votes
 from bayes_svm.models.noise import Annotators, Flip
 
-QUICK_WARM_UP, QUICK_STEPS = 30, 60
+QUICK_WARM_UP, QUICK_STEPS = 30, 60  # This short run only picks each row's likeliest label.
 LEAST_ROWS = 2  # Of each class, where it has votes on as many.
 
 

@@ -25,7 +25,16 @@ def reliability(
     ax: Axes | None = None,
     model: "pm.Model | None" = None,
 ) -> Axes:
-    """Observed frequency against forecast."""
+    """Observed frequency against forecast. A calibrated classifier lies on the diagonal.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    X, y : held-out rows, of shape (rows, columns) and (rows,). None uses the training rows, each left out
+    prob : the mass of each interval
+    ax : the axes to draw on, which are returned. None makes a new figure
+    model : the PyMC model that a DataTree was sampled from
+    """
     return draw_reliability(*_class_forecasts(estimator, model, X, y), prob, ax)
 
 
@@ -37,7 +46,16 @@ def confusion(
     ax: Axes | None = None,
     model: "pm.Model | None" = None,
 ) -> Axes:
-    """Where each class's rows go, as counts and as shares of the class. Of many classes, the most confused."""
+    """Where each class's rows go, as counts and as shares of the class.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    X, y : held-out rows, of shape (rows, columns) and (rows,). None uses the training rows, each left out
+    most : how many classes to show, the most confused first
+    ax : the axes to draw on, which are returned. None makes a new figure
+    model : the PyMC model that a DataTree was sampled from
+    """
     return draw_confusion(*_class_forecasts(estimator, model, X, y), most, ax)
 
 
@@ -48,7 +66,15 @@ def residuals(
     ax: Axes | None = None,
     model: "pm.Model | None" = None,
 ) -> Axes:
-    """A regression's errors against its predictions."""
+    """A regression's errors against its predictions.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    X, y : held-out rows, of shape (rows, columns) and (rows,). None uses the training rows, each left out
+    ax : the axes to draw on, which are returned. None makes a new figure
+    model : the PyMC model that a DataTree was sampled from
+    """
     subject = subject_of(estimator, model)
     if subject.classes is not None:
         raise TypeError("plots.residuals needs a regression. See plots.reliability.")
@@ -107,7 +133,7 @@ def draw_residuals(forecasts: Forecasts, target: str | None, ax: Axes | None = N
 
 
 def suspects(estimator: Fit, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The training rows whose labels are most likely wrong."""
+    """The `top` training rows whose labels `estimator` finds most likely wrong, drawn on `ax` or a new figure."""
     table = Fitted.of(estimator).estimator.suspects(top)[::-1]
     ax = axes_for(ax, 1.2 + 0.2 * len(table))
     ax.barh(range(len(table)), table["error_proba"], color=BLUE)
@@ -118,7 +144,15 @@ def suspects(estimator: Fit, top: int = 20, ax: Axes | None = None) -> Axes:
 
 
 def annotators(estimator: Fit, most: int = 30, prob: float = 0.95, ax: Axes | None = None) -> Axes:
-    """Each annotator's accuracy and its HDI. Of many annotators, those who gave the most votes."""
+    """Each annotator's accuracy and its HDI.
+
+    Parameters
+    ----------
+    estimator : one that was fitted with `Annotators`
+    most : how many to show, the busiest first
+    prob : the mass of each interval
+    ax : the axes to draw on, which are returned. None makes a new figure
+    """
     fitted = Fitted.of(estimator)
     everyone = fitted.posterior.annotators(prob)
     table = everyone.nlargest(most, "votes").sort_values("accuracy")

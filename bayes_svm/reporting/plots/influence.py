@@ -12,7 +12,7 @@ from bayes_svm.explaining.averages import Averages, leading
 from bayes_svm.explaining.changes import Category, in_words
 from bayes_svm.mcmc.summaries import hdi
 from bayes_svm.reporting.plots.style import BLUE, COLOURS, MARKERS, axes_for, plain
-from bayes_svm.reporting.subjects import Fit, subject_of
+from bayes_svm.reporting.subjects import Fit, effects_of, subject_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -28,12 +28,21 @@ def effects(
     ax: Axes | None = None,
     model: "pm.Model | None" = None,
 ) -> Axes:
-    """The average prediction, with its HDI, as one column is set to each value. With no column: the `effects` table."""
+    """The average prediction, with its HDI, as one column is set to each value.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    column : its name or number. None draws the `effects` table instead
+    X : the rows to average over, of shape (rows, columns). None uses the training rows
+    prob : the mass of each interval
+    ax : the axes to draw on, which are returned. None makes a new figure
+    model : the PyMC model that a DataTree was sampled from
+    """
     subject = subject_of(estimator, model)
-    averages = subject.averages(X)
     if column is None:
-        return draw_effects(averages.effects().table(prob), subject.outputs, subject.target, prob, ax)
-    return draw_curve(averages, column, subject.target, prob, ax)
+        return draw_effects(effects_of(subject, X).table(prob), subject.outputs, subject.target, prob, ax)
+    return draw_curve(subject.averages(X), column, subject.target, prob, ax)
 
 
 def predicted_quantity(outputs: list[str], target: str | None) -> str:

@@ -1,6 +1,6 @@
 """Plots of the parameters' draws."""
 
-from itertools import compress, product
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayes_svm.arrays import Array
-from bayes_svm.mcmc.summaries import clearest, hdi, with_clearest_weights
+from bayes_svm.mcmc.summaries import clearest, element_names, hdi, with_clearest_weights
 from bayes_svm.regression.posterior import RegressionPosterior
 from bayes_svm.reporting.fitted import Fitted
 from bayes_svm.reporting.plots.style import BLUE, COLOURS, RED, axes_for, plain
@@ -18,7 +18,15 @@ from bayes_svm.svm.posterior import SVMPosterior
 
 
 def trace(fitted: Fit, var_names: list[str] | None = None, prob: float = 0.95, most: int = 8) -> Figure:
-    """Each parameter's posterior and HDI beside its chains: `most` at most. Weights on a basis only if named."""
+    """Each parameter's posterior and HDI beside its chains, as a new figure.
+
+    Parameters
+    ----------
+    fitted : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    var_names : the variables to show. Weights on a kernel's basis are shown only if named
+    prob : the mass of each interval
+    most : how many parameters to show
+    """
     import arviz as az
 
     idata, hidden = (fitted, []) if isinstance(fitted, xr.DataTree) else _readable(Fitted.of(fitted))
@@ -61,7 +69,13 @@ def forest(
 ) -> Axes:
     """The clearest coefficients, with their HDIs. An estimator's are per sd of the column, and have their MAP.
 
-    Of a DataTree it shows `var_names`, or else `w` or `beta`, or else every variable.
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    prob : the mass of each interval
+    most : how many to show
+    ax : the axes to draw on, which are returned. None makes a new figure
+    var_names : of a DataTree. None shows `w` or `beta`, or failing those every variable
     """
     if isinstance(estimator, xr.DataTree):
         (names, draws), mode, label = _named_draws(estimator, var_names), None, "Value"
@@ -87,11 +101,10 @@ def forest(
 def _named_draws(idata: xr.DataTree, var_names: list[str] | None) -> tuple[list[str], Array]:
     posterior = idata["posterior"].to_dataset()
     chosen = var_names or [name for name in ("w", "beta") if name in posterior] or list(map(str, posterior))
-    names = []
-    for name in chosen:
-        coords = [posterior[dim].values for dim in posterior[name].dims[2:]]
-        places = [", ".join(map(str, at)) for at in product(*coords)]
-        names += [at if coords and len(chosen) == 1 else f"{name}[{at}]" if coords else name for at in places]
+    coords = {name: [posterior[dim].values.tolist() for dim in posterior[name].dims[2:]] for name in chosen}
+    names = [element for name in chosen for element in element_names(name, coords[name])]
+    if len(chosen) == 1 and coords[chosen[0]]:  # The variable's own name would only repeat.
+        names = [element[len(chosen[0]) + 1 : -1] for element in names]
     size = posterior.sizes["chain"] * posterior.sizes["draw"]
     return names, np.hstack([posterior[name].values.reshape(size, -1) for name in chosen])
 

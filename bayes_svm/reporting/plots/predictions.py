@@ -24,7 +24,7 @@ from bayes_svm.svm.posterior import SVMPosterior
 if TYPE_CHECKING:
     import pymc as pm
 
-GRID = 120
+GRID = 120  # Points along each axis: smooth at a figure's size.
 
 
 def boundary(
@@ -38,7 +38,14 @@ def boundary(
 ) -> Axes:
     """The boundary of `predict` over two columns, the band where its side is in doubt, and the deterministic SVM's.
 
-    `extent` is (left, right, bottom, top). By default it is a little more than the rows span.
+    Parameters
+    ----------
+    svc : a fitted classifier, a Pipeline that ends in one, or a DataTree
+    X, y : the points to show, of shape (rows, 2) and (rows,)
+    prob : the mass of the band
+    ax : the axes to draw on, which are returned. None makes a new figure
+    extent : (left, right, bottom, top). None is a little more than the rows span
+    model : the PyMC model that a DataTree was sampled from
     """
     check_prob(prob)
     subject, points, names = subject_of(svc, model), _two_columns(X), getattr(X, "columns", None)
@@ -100,7 +107,16 @@ def _draw_boundary(ax: Axes, grid: Sequence[Array], values: Array, label: str, c
 def regression(
     estimator: Fit, column: int | str = 0, prob: float = 0.95, ax: Axes | None = None, model: "pm.Model | None" = None
 ) -> Axes:
-    """The fit along one column beside OLS. The other columns are held at their means, and so are the points."""
+    """The fit along one column beside OLS. The other columns are held at their means, and so are the points.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    column : its name or number
+    prob : the mass of each interval
+    ax : the axes to draw on, which are returned. None makes a new figure
+    model : the PyMC model that a DataTree was sampled from
+    """
     subject = subject_of(estimator, model)
     if subject.classes is not None:
         raise TypeError("plots.regression needs a regression. See plots.effects.")
@@ -151,7 +167,16 @@ def sigmoid(
     ax: Axes | None = None,
     model: "pm.Model | None" = None,
 ) -> Axes:
-    """The sigmoid and its HDI beside plain Platt, Chang's correction, and `truth(score)` where that is known."""
+    """The sigmoid of a two-class fit and its HDI, beside plain Platt and Chang's correction.
+
+    Parameters
+    ----------
+    estimator : a fitted estimator, a Pipeline that ends in one, or a DataTree
+    truth : a function from scores to their true probabilities, where those are known
+    prob : the mass of each interval
+    ax : the axes to draw on, which are returned. None makes a new figure
+    model : the PyMC model that a DataTree was sampled from
+    """
     subject = subject_of(estimator, model)
     if subject.classes is None or len(subject.classes) != 2:
         raise ValueError("The sigmoid can be drawn for two classes only.")

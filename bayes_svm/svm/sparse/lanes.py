@@ -12,7 +12,7 @@ from bayes_svm.arrays import Array
 from bayes_svm.runtime.jit import compiled
 from bayes_svm.svm.compiled import smoothed_slope
 
-WALKERS = 16
+WALKERS = 16  # Their single-precision values fill one cache line.
 LANES = ir.VectorType(ir.FloatType(), WALKERS)
 
 

@@ -17,7 +17,7 @@ from bayes_svm.svm.sparse import lanes
 from bayes_svm.svm.sparse.head import Head
 from bayes_svm.svm.sparse.lanes import WALKERS
 
-HEAD = 128
+HEAD = 128  # So many of the commonest weights, and of the clearest, are whitened together.
 
 
 class SparseDraws(NamedTuple):

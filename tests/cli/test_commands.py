@@ -1,4 +1,5 @@
 import io
+import os
 import re
 import subprocess
 import sys
@@ -6,53 +7,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from bayes_svm import load
-from bayes_svm.cli import main
-from bayes_svm.cli.tables import read_table
-from tests.helpers import logistic_rows
-
-FIT = "fit data.csv --target label --out model.nc --seed 0 --kernel linear"
-
-
-@pytest.fixture
-def table(rng, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    X, y = logistic_rows(rng, 60, 2)
-    town = rng.choice(["Zürich", "São Paulo", "Tromsø"], 60)
-    table = pd.DataFrame(
-        {"dose": X[:, 0].round(2), "mass": X[:, 1].round(2), "town": town, "label": np.where(y, "ill", "well")}
-    )
-    table.to_csv("data.csv", index=False)
-    return table
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command):
-        code, output = main(command.split()), capsys.readouterr()
-        assert code == 0, output.err
-        return output
-
-    return run
-
-
-@pytest.fixture
-def refused(capsys):
-    def refused(command):
-        assert main(command.split()) == 1
-        output = capsys.readouterr()
-        assert not output.out
-        assert output.err.count("error:") == 1
-        return output.err.splitlines()[-1]
-
-    return refused
-
-
-def predictions(run, data="data.csv"):
-    return pd.read_csv(io.StringIO(run(f"predict model.nc {data}").out))
+from tests.cli.conftest import FIT, predictions
 
 
 def test_fit_then_predict_matches_columns_by_name(table, run):
@@ -62,38 +19,6 @@ def test_fit_then_predict_matches_columns_by_name(table, run):
     assert list(result) == ["class", "p_ill", "low_ill", "high_ill", "p_well", "low_well", "high_well"]
     np.testing.assert_allclose(result["p_ill"], load("model.nc").predict_proba(table)[:, 0])
     assert (result["class"] == table["label"]).mean() > 0.65
-
-
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda t: t.to_csv(index=False, sep=";", decimal=",").encode("cp1252"),
-        lambda t: t.to_csv(index=False, sep="\t").encode("utf-16"),
-        lambda t: t.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
-        lambda t: ("Trial results,,,\nSpring\n\n" + t.to_csv(index=False).replace("\n", "\n\n", 3) + ",,,\n").encode(),
-        lambda t: t.to_csv(index=False, decimal=",").encode(),
-    ],
-    ids=["semicolons", "utf-16", "bom", "title", "quoted commas"],
-)
-def test_files_as_people_save_them(table, run, tmp_path, write):
-    run(FIT)
-    expected = predictions(run)
-    (tmp_path / "data.csv").write_bytes(write(table))
-    pd.testing.assert_frame_equal(predictions(run), expected)
-    run(FIT)
-    pd.testing.assert_frame_equal(predictions(run), expected)
-
-
-@given(
-    st.lists(st.floats(-1e7, 1e7).map(lambda x: round(x, 2)), min_size=3, max_size=9),
-    st.sampled_from([",", ";", "\t", "|"]),
-    st.sampled_from([".", ","]),
-)
-def test_numbers_survive_any_separator_and_decimal_mark(tmp_path_factory, values, separator, mark):
-    path = tmp_path_factory.mktemp("csv") / "data.csv"
-    cells = [f"{x:,.2f}".translate(str.maketrans(".,", ",." if mark == "," else ".,")) for x in values]
-    pd.DataFrame({"x": cells, "label": "a", "other": 1}).to_csv(path, sep=separator, index=False)
-    assert read_table(path, ["label"], None)["x"].astype(float).tolist() == values
 
 
 def test_empty_cells_and_unseen_categories_keep_their_rows(table, run):
@@ -114,11 +39,16 @@ def test_empty_cells_and_unseen_categories_keep_their_rows(table, run):
         (lambda t: t.assign(dose="$" + t["dose"].astype(str)), "'dose' should hold numbers"),
         (lambda t: t.assign(who=[f"P{i}" for i in range(60)]), "'who' has 60 different texts"),
         (lambda t: t.assign(patient_id=range(60)), "looks like an ID"),
+        (lambda t: t.assign(patient_id=np.arange(60) // 3), "repeats (--groups patient_id)"),
+        (lambda t: t.assign(PatientID=[f"P{i // 3}" for i in range(60)]), "repeats (--groups PatientID)"),
+        (lambda t: t.sort_values("label").assign(rownames=range(7, 67)), "'rownames' looks like an ID"),
+        (lambda t: t.sort_values("label").assign(obs=range(1, 61)), "'obs' counts the rows"),
+        (lambda t: t.assign(id=range(60), **{"full name": [f"P{i}" for i in range(60)]}), "--ignore id 'full name'"),
         (lambda t: t.assign(label=["", *t["label"][1:]]), "lacks a label: '' in line 2"),
         (lambda t: t.assign(label=range(60)), "--regression"),
         (lambda t: t.assign(label="ill"), "only one class"),
         (lambda t: t.assign(dose="1,234", mass=1), "ambiguous"),
-        (lambda t: t.assign(dose="48.137", mass="20,5"), "'48.137' is ambiguous"),
+        (lambda t: t.assign(dose="48.137", mass="20,5"), "'48.137' in line 2 is ambiguous"),
         (lambda t: t.assign(label=["O"] + [0, 1] * 29 + [1]), "'O' in line 2"),
         (lambda t: t.drop(columns="label"), "no column 'label'"),
         (lambda t: t[:0], "no rows"),
@@ -142,7 +72,7 @@ def test_groups_and_dates(table, run, refused):
 
 
 def test_labels_and_codes_come_back_as_given(table, run):
-    for names in (["007", "010"], ["AA", "Aa"]):
+    for names in (["007", "010"], ["AA", "Aa"], ["1.1", "1.10"]):
         table.replace({"ill": names[0], "well": names[1]}).to_csv("data.csv", index=False)
         run(FIT)
         assert load("model.nc").classes_.tolist() == names
@@ -187,6 +117,7 @@ def test_regression_and_calibration(table, run):
     result = predictions(run)
     assert (result["low"] < result["mean_low"]).all()
     assert table["mass"].between(result["low"], result["high"]).mean() > 0.85
+    assert "Student-t" in run("fit data.csv --target mass --regression --likelihood student_t --out model.nc").out
     assert "margin" in run("calibrate data.csv --score dose --target label --out model.nc").err
     assert predictions(run)["p_ill"].corr(table["dose"]) > 0.9
 
@@ -200,3 +131,68 @@ def test_the_demo(run, tmp_path):
 def test_help_imports_nothing_heavy():
     program = "import sys, bayes_svm.cli as c; c._parser().format_help(); assert 'numpy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--noise-rate 0.1", "--noise-rate needs --noise"),
+        ("--noise flip --noise-rate ill=0.1", "each of the classes ['ill', 'well']"),
+        ("--noise relabel --noise-rate ill=0.1 --noise-rate well=0", "needs --noise flip"),
+        ("--likelihood student_t", "needs --regression"),
+        ("--regression --text town", "takes none of"),
+        ("--consensus c.csv", "needs --votes or --trusted"),
+    ],
+)
+def test_options_that_would_do_nothing_are_refused(table, refused, options, message):
+    assert message in refused(f"{FIT} {options}")
+
+
+def test_noise_rates_go_to_the_classes_named(table, run):
+    run(FIT + " --noise flip --noise-rate WELL=0 --noise-rate ill=0.2")
+    assert load("model.nc").noise.rate == [0.2, 0]
+    assert "noise_rate[ill]" in run(FIT + " --noise flip-by-class").out
+
+
+def test_kept_columns_come_first_and_unchanged(table, run):
+    run(FIT)
+    ids = ["007", "1,234", "-5", "=A1", "1.10", "NA"] * 10
+    table.assign(ref=ids, **{"class": "x"}).to_csv("new.csv", index=False)
+    output = run("predict model.nc new.csv --keep REF --keep class").out
+    result = pd.read_csv(io.StringIO(output), dtype=str, keep_default_na=False)
+    assert list(result)[:3] == ["ref", "class (given)", "class"]
+    assert result["ref"].tolist() == [x.replace("=", "'=") for x in ids]
+
+
+@pytest.mark.parametrize("vocabulary", [20, 2000])
+def test_a_text_column_beside_others(table, run, rng, vocabulary):
+    cues = table["label"].map({"ill": "fever", "well": "rested"})
+    notes = [" ".join([cue, *(f"w{k}" for k in rng.integers(vocabulary, size=12))]) for cue in cues]
+    table.assign(note=notes).to_csv("data.csv", index=False)
+    output = run(FIT + " --text note --report report.html")
+    assert "w[fever]" in output.out
+    assert "every word" in output.err
+    pd.DataFrame({"NOTE": ["A fever.", "Rested!"], "town": "Tromsø", "mass": 0, "dose": 0}).to_csv("new.csv")
+    assert predictions(run, "new.csv")["class"].tolist() == ["ill", "well"]
+    expected = load("model.nc").predict_proba(pd.read_csv("data.csv").drop(columns="label"))[:, 0]
+    np.testing.assert_allclose(predictions(run)["p_ill"], expected)
+
+
+def test_output_to_a_stream_is_appended_or_piped(table, run, tmp_path):
+    run(FIT)
+    expected, log = run("predict model.nc data.csv").out, tmp_path / "log.txt"
+    log.write_text("earlier\n")
+    with log.open("a") as appended:
+        standard = os.dup(1)
+        os.dup2(appended.fileno(), 1)
+        try:
+            run("predict model.nc data.csv --out /dev/stdout")
+        finally:
+            os.dup2(standard, 1)
+            os.close(standard)
+    assert log.read_text() == "earlier\n" + expected
+    reading, writing = os.pipe()
+    run(f"predict model.nc data.csv --out /dev/fd/{writing}")
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        assert pipe.read() == expected

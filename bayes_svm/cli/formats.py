@@ -1,0 +1,72 @@
+"""Each format through its library's reader, within one limit on the unpacked size."""
+
+import csv
+import fileinput
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+from python_calamine import CalamineSheet, CalamineWorkbook
+
+from bayes_svm.runtime.memory import require_memory
+
+LARGEST_FILE = 2**30
+FLOATS_PER_BYTE, FLOATS_PER_CELL = 1, 5  # The memory that reading takes, for long cells and for short ones.
+CELL_BYTES = 32  # A sheet takes this for every cell up to its last, filled or not.
+
+type Rows = Iterator[tuple[int, list[Any]]]  # Each with its line number.
+
+
+def check_size(path: Path, size: int, cells: int = 0) -> None:
+    if size > LARGEST_FILE:
+        raise ValueError(f"{path} is over the limit of 1 GiB, unpacked. Use the Python interface.")
+    require_memory(
+        max(size * FLOATS_PER_BYTE, cells * FLOATS_PER_CELL), f"Reading {path}", "Use fewer rows or columns."
+    )
+
+
+def unpacked(path: Path) -> bytes:
+    content = io.BytesIO()
+    with fileinput.hook_compressed(path, "rb") as file:
+        while content.write(file.read(2**24)):
+            check_size(path, content.tell())
+    return content.getvalue()
+
+
+def csv_rows(raw: bytes, encoding: str, separator: str, strict: bool = True) -> Rows:
+    csv.field_size_limit(LARGEST_FILE)  # A cell may hold a whole document.
+    lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        yield from ((reader.line_num, row) for row in reader)
+    except csv.Error as error:
+        raise csv.Error(f"the quotes by line {reader.line_num} do not pair up ({error})") from None
+
+
+def sheets(path: Path, raw: bytes) -> dict[str, CalamineSheet]:
+    check_size(path, sum(part.file_size for part in ZipFile(io.BytesIO(raw)).infolist()))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    found = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+    check_size(path, CELL_BYTES * sum(sheet.height * sheet.width for sheet in found.values()))
+    return found
+
+
+def sheet_rows(sheet: CalamineSheet) -> Rows:
+    """A spreadsheet has only floats, and its whole numbers are wanted without their ".0"."""
+    for line, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        yield line, [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 2**53 else x for x in row]
+
+
+def parquet_table(path: Path, raw: bytes) -> pd.DataFrame:
+    file, batches, size = ParquetFile(io.BytesIO(raw)), [], 0
+    for batch in file.iter_batches(1024):  # The sizes that a file states are of its values as packed.
+        check_size(path, size := size + batch.nbytes)
+        batches.append(batch)
+    table = pa.Table.from_batches(batches, file.schema_arrow).to_pandas(ignore_metadata=True, date_as_object=False)
+    table.index = pd.RangeIndex(1, len(table) + 1, name="row")
+    return table.loc[:, ~table.columns.str.startswith("__index_level_")]
