@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_svm.arrays import Array, Table
 from bayes_svm.data.encoding import Encoder
-from bayes_svm.explaining.averages import DRAWS, Averages, Effects
+from bayes_svm.explaining.averages import DRAWS, Averages, Columns, Effects
 from bayes_svm.mcmc.trace import Trace
 
 
@@ -81,6 +81,9 @@ class Posterior[Training]:
     @cached_property
     def typical_effects(self) -> Effects:
         return self.averages(None).effects()
+
+    def effects(self, X: Table | None = None, columns: Columns = None) -> Effects:
+        return self.typical_effects if X is None and columns is None else self.averages(X).effects(columns)
 
     def describe(self) -> str:
         """What is predicted, in a phrase."""

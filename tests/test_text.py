@@ -117,6 +117,14 @@ def test_a_table_with_one_hot_columns_is_not_words(rng):
     assert holds_words(sparse.csr_array(sparse.hstack([words, rng.standard_normal((500, 10))])))
 
 
+def test_a_frame_of_words_is_read_as_its_matrix_is(rng):
+    X, y = word_rows(rng, 300, 600)
+    frame = pd.DataFrame(X.toarray()).add_prefix("word")
+    named, plain = (BayesianSVC(inference="ep", random_state=0).fit(rows, y) for rows in (frame, X))
+    np.testing.assert_allclose(named.predict_proba(frame), plain.predict_proba(X), atol=1e-6)
+    assert named.summary().index[0].startswith("w[word")
+
+
 def test_groups_and_wrong_labels(rng):
     texts, y = questions(rng, 200, 2)
     author, y = np.repeat(np.arange(200), 3), np.where(rng.random(200) < 0.15, 1 - y, y)

@@ -175,7 +175,7 @@ class SigmoidDensity:
         of_offsets = by_offset**2 * (np.diag(weighted.sum(axis=1)) - weighted @ proba.T)
         return np.block([[np.vdot(weighted * centred, centred), crossed], [crossed[:, None], of_offsets]])
 
-    def mode(self, start: Array | None = None, tolerance: float = 0.01) -> tuple[Array, Array]:
+    def mode(self, start: Array | None = None) -> tuple[Array, Array]:
         """The mode and a root of the covariance there, by scoring with step halving."""
         if start is None:
             start = np.zeros(self.sigmoid.size)
@@ -184,7 +184,7 @@ class SigmoidDensity:
         for _ in range(200):
             root = covariance_root(information)
             step = root @ (gradient @ root)
-            if gradient @ step < tolerance:
+            if gradient @ step < 0.01:  # Within a tenth of an sd.
                 break
             step /= max(1, np.abs(step).max() / 2)
             for _ in range(30):

@@ -34,6 +34,10 @@ def _noise_rate(text: str) -> tuple[str | None, float]:
         raise argparse.ArgumentTypeError(f"{text!r} is neither a rate, such as 0.1, nor CLASS=RATE") from None
 
 
+def _encoding(name: str) -> str:
+    return "utf-8-sig" if name.lower() in ("utf-8", "utf8") else name  # The same, but it allows Excel's first mark.
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="bayes-svm", description="Support vector machines that know how sure they are.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -47,12 +51,14 @@ def _parser() -> argparse.ArgumentParser:
     for command in (fit, predict, calibrate):
         command.add_argument("data", type=Path, help="a CSV, .csv.gz, xlsx, Parquet or libsvm file")
         command.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , if the file cannot show it")
-        command.add_argument("--encoding", metavar="NAME", help="such as cp1250 (default: detected)")
+        command.add_argument("--encoding", type=_encoding, metavar="NAME", help="such as cp1250 (default: detected)")
         command.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one with the columns)")
     for command in (fit, calibrate):
         labels = command.add_mutually_exclusive_group(required=command is calibrate)
         labels.add_argument("--target", metavar="COLUMN", help="the column to predict; a libsvm file needs none")
-        labels.add_argument("--votes", nargs="+", metavar="COLUMN", help="one for each annotator, or such as 'rater*'")
+        labels.add_argument(
+            "--votes", nargs="+", action="extend", metavar="COLUMN", help="one for each annotator, or such as 'rater*'"
+        )
         command.add_argument("--trusted", metavar="COLUMN", help="audited labels, for some of the rows")
         command.add_argument("--consensus", type=Path, metavar="FILE.csv", help="write each row's probabilities")
         command.add_argument("--out", required=True, type=Path, metavar="MODEL.nc", help="where to save the model")

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 import bayes_svm
-from bayes_svm.cli.inputs import new_rows, training_data, training_table
-from bayes_svm.cli.labels import read_classes, read_noise
+from bayes_svm.cli.inputs import new_rows, scores_and_labels, training_data
+from bayes_svm.cli.labels import read_noise
 from bayes_svm.cli.outputs import check_outputs, to_csv
 from bayes_svm.cli.tables import Style
 from bayes_svm.data.encoding import Encoder, NumberColumn
+from bayes_svm.data.scores import are_probabilities
 from bayes_svm.features.basis import distinct
 from bayes_svm.features.text import TextMap
 from bayes_svm.files import write_whole
@@ -38,18 +39,17 @@ def fit(arguments: Namespace) -> None:
 
 def calibrate(arguments: Namespace) -> None:
     check_outputs([arguments.data], arguments.out, arguments.report, arguments.consensus)
-    table, labels, style = training_table(arguments, arguments.score)
+    data = scores_and_labels(arguments)
     encoder = Encoder([NumberColumn(name, None) for name in arguments.score])
-    columns, y = encoder.transform(table), read_classes(table[labels], arguments)
-    scores = np.asarray(columns)
-    score_type = arguments.score_type or ("probability" if -1e-3 <= scores.min() <= scores.max() <= 1.001 else "margin")
+    columns = encoder.transform(data.X)
+    score_type = arguments.score_type or ("probability" if are_probabilities(np.asarray(columns)) else "margin")
     log.info("Each score is read as a %s.", score_type)
-    model = bayes_svm.BayesianPlatt(read_noise(arguments, y), score_type, **_sampler_options(arguments))
-    model.fit(columns, y).posterior_.encoder = encoder
+    model = bayes_svm.BayesianPlatt(read_noise(arguments, data.y), score_type, **_sampler_options(arguments))
+    model.fit(columns, data.y).posterior_.encoder = encoder
     if len(arguments.score) > 1:
         pairs = zip(model.posterior_.reader.names, model.classes_.tolist(), strict=True)  # type: ignore[arg-type]
         log.info("The score columns are read as %s.", ", ".join(f"{column!r} for {name!r}" for column, name in pairs))
-    _save(model, arguments, style)
+    _save(model, arguments, data.style)
 
 
 def predict(arguments: Namespace) -> None:

@@ -3,6 +3,8 @@
 import csv
 import fileinput
 import io
+import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -32,20 +34,33 @@ def check_size(path: Path, size: int, cells: int = 0) -> None:
 
 def unpacked(path: Path) -> bytes:
     content = io.BytesIO()
-    with fileinput.hook_compressed(path, "rb") as file:
-        while content.write(file.read(2**24)):
-            check_size(path, content.tell())
+    try:
+        with fileinput.hook_compressed(path, "rb") as file:
+            while content.write(file.read(2**24)):
+                check_size(path, content.tell())
+    except (EOFError, zlib.error) as error:
+        raise ValueError(f"{path} cannot be read: {error}.") from error
     return content.getvalue()
 
 
-def csv_rows(raw: bytes, encoding: str, separator: str, strict: bool = True) -> Rows:
+def csv_rows(raw: bytes, encoding: str, separator: str, **dialect: Any) -> Rows:
     csv.field_size_limit(LARGEST_FILE)  # A cell may hold a whole document.
     lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, **dialect)
     try:
         yield from ((reader.line_num, row) for row in reader)
     except csv.Error as error:
         raise csv.Error(f"the quotes by line {reader.line_num} do not pair up ({error})") from None
+
+
+def has_bare_quotes(raw: bytes, encoding: str, header_line: int, width: int) -> bool:
+    """Whether a file with tabs has a whole row on every line, and opens a cell with a quote that is just text."""
+    found = False
+    for line, row in csv_rows(raw, encoding, "\t", quoting=csv.QUOTE_NONE) if b'"' in raw and width > 1 else ():
+        if line > header_line and row and len(row) != width:
+            return False
+        found = found or any(cell.startswith('"') and not re.fullmatch(r'"(?:[^"]|"")*"', cell) for cell in row)
+    return found
 
 
 def sheets(path: Path, raw: bytes) -> dict[str, CalamineSheet]:
@@ -67,6 +82,9 @@ def parquet_table(path: Path, raw: bytes) -> pd.DataFrame:
     for batch in file.iter_batches(1024):  # The sizes that a file states are of its values as packed.
         check_size(path, size := size + batch.nbytes)
         batches.append(batch)
-    table = pa.Table.from_batches(batches, file.schema_arrow).to_pandas(ignore_metadata=True, date_as_object=False)
+    whole = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}  # One empty cell would make IDs floats.
+    table = pa.Table.from_batches(batches, file.schema_arrow).to_pandas(
+        ignore_metadata=True, date_as_object=False, types_mapper=whole.get
+    )
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     return table.loc[:, ~table.columns.str.startswith("__index_level_")]

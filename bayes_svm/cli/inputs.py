@@ -28,38 +28,45 @@ class TrainingData(NamedTuple):
     text_map: TextMap | None = None
 
 
-def training_table(
-    arguments: Namespace, numbers: Sequence[str] | None = None, verbatim: Sequence[str] = ()
-) -> tuple[pd.DataFrame, list[str], Style]:
-    """The table, the names of its columns of labels, and its style. `numbers` are the columns to use, if not all."""
-    wanted = [*(arguments.votes or [arguments.target]), *(numbers or ()), *verbatim]
+def scores_and_labels(arguments: Namespace) -> TrainingData:
+    wanted = [*(arguments.votes or [arguments.target]), *arguments.score]
     table, style = read_table(arguments.data, wanted, arguments.encoding, arguments.sheet)
-    labels = label_columns(table, arguments)
-    ignored = set(_names(table, getattr(arguments, "ignore", ()))) - {*labels, *_names(table, verbatim)}
-    used = (
-        {*labels, *_names(table, numbers)} if numbers else set(table.columns) - ignored - set(_names(table, verbatim))
-    )
-    codes = {*labels, *_names(table, getattr(arguments, "categorical", ()))}
-    kept = table.drop(columns=list(ignored))
-    plain, marks = with_plain_numbers(kept, used, arguments.decimal, style.separator, codes=codes)
-    count = len(without_totals(plain.join(table[list(ignored)])))
-    return plain.iloc[:count], labels, replace(style, decimal_marks=marks)
+    scores = _names(table, arguments.score)
+    labels = label_columns(table, arguments, others=scores)
+    plain, marks = with_plain_numbers(table, scores + labels, arguments.decimal, style.separator, codes=labels)
+    plain = without_totals(plain)
+    return TrainingData(plain, read_classes(plain[labels], arguments), replace(style, decimal_marks=marks))
 
 
 def training_data(arguments: Namespace) -> TrainingData:
     if not (arguments.target or arguments.votes):
         rows, numbers = read_libsvm(arguments.data)
         return TrainingData(rows, _target(numbers.to_frame(), arguments, literal=False), Style(libsvm=True))
-    table, labels, style = training_table(arguments, verbatim=[x for x in (arguments.groups, arguments.text) if x])
-    groups = as_text(find_column(table, arguments.groups)) if arguments.groups else None
-    categorical = set(_names(table, arguments.categorical))
-    X = table.drop(columns=labels + ([] if groups is None else [groups.name]))
-    X = X.astype(dict.fromkeys(categorical & set(X), "category"))
-    y = _target(table[labels], arguments, literal=not categorical.isdisjoint(labels))
+    wanted = [*(arguments.votes or [arguments.target]), *filter(None, (arguments.groups, arguments.text))]
+    table, style = read_table(arguments.data, wanted, arguments.encoding, arguments.sheet)
+    groups, text = (_names(table, [name] if name else []) for name in (arguments.groups, arguments.text))
+    ignored, categorical = _names(table, arguments.ignore), set(_names(table, arguments.categorical))
+    labels = label_columns(table, arguments, others=ignored + groups + text)
+    literal = not categorical.isdisjoint(labels)
+    features = table.columns.drop(labels + groups + ignored, errors="ignore")
+
+    used = set(features.drop(text, errors="ignore")) | set([] if literal else labels)
+    read = table[list(dict.fromkeys([*features, *labels, *groups]))]
+    plain, marks = with_plain_numbers(read, used, arguments.decimal, style.separator, codes={*labels, *categorical})
+    count = len(without_totals(plain.join(table.drop(columns=read.columns).select_dtypes("str"))))
+    plain = plain.iloc[:count]
+
+    X = plain[features].astype(dict.fromkeys(categorical.intersection(features), "category"))
+    y = _target(plain[labels], arguments, literal)
     if isinstance(y, pd.Series) and not arguments.regression:
         refuse_row_numbers(X, y)
-    text_map = TextMap.of(X, str(find_column(X, arguments.text).name)) if arguments.text else None
-    return TrainingData(X, y, style, None if groups is None else read_labels(groups, literal=True), text_map)
+    return TrainingData(
+        X,
+        y,
+        replace(style, decimal_marks=marks),
+        read_labels(as_text(plain[groups[0]]), literal=True) if groups else None,
+        TextMap.of(X, _names(X, text)[0]) if text else None,
+    )
 
 
 def _target(labels: pd.DataFrame, arguments: Namespace, literal: bool) -> pd.Series | pd.DataFrame:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayes_svm.cli.tables import Style
-from bayes_svm.data.cells import as_text, key, where
+from bayes_svm.data.cells import as_text, is_empty, key, where
 
 
 def _number_pattern(mark: str, thousands: str) -> str:
@@ -25,7 +25,7 @@ class _Column:
     def __init__(self, cells: pd.Series) -> None:
         self.cells = as_text(cells).str.replace("−", "-")
         self.fits = {mark: self.cells.str.fullmatch(form) for mark, form in NUMBER.items()}
-        self.is_numeric = 2 * (self.fits["."] | self.fits[","]).sum() >= self.cells.ne("").sum()
+        self.is_numeric = 2 * (self.fits["."] | self.fits[","]).sum() >= (~is_empty(self.cells)).sum()
         self.marks = {
             a for a, b in (".,", ",.") if (self.fits[a] & ~self.fits[b]).any()
         }  # The only way to read a cell.

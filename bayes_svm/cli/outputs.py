@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-FORMULA = re.compile(r"(?![-+]\d+\.?\d*\Z)(\s*[-=+@＝＋－＠]|[\t\r])")  # A plain signed number is none.
+FORMULA = re.compile(
+    r"(?![-+]\d[\d.,]*(?:[eE][-+]?\d+)?\Z)(\s*[-=+@＝＋－＠]|[\t\r])"
+)  # A plain signed number is none.
 
 
 def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:

@@ -2,7 +2,6 @@
 
 import csv
 import logging
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from pyarrow import ArrowException
 from python_calamine import CalamineError
 
 from bayes_svm.cli import formats
-from bayes_svm.data.cells import as_text, key, matches
+from bayes_svm.data.cells import as_text, is_empty, key, matches
 
 log = logging.getLogger("bayes_svm")
 
@@ -26,7 +25,7 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 # Other Latin code pages cannot be told from cp1252 by a few place names, so they need --encoding.
 CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
 TOP_ROWS = 50  # The header is among them.
-DAMAGE = (csv.Error, UnicodeError, EOFError, zlib.error, BadZipFile, CalamineError, ArrowException)
+DAMAGE = (csv.Error, UnicodeError, BadZipFile, CalamineError, ArrowException)
 
 
 @dataclass
@@ -75,13 +74,16 @@ def _from_text(
         raise ValueError(f"{path} is not text, xlsx or Parquet. If it is gzipped, its name must end in .gz.")
     if code_page := None if raw.isascii() or encoding.lower().startswith("utf") else encoding:
         log.info("%s is read as %s.", path, encoding)
-    headers = {x: _header(formats.csv_rows(raw, encoding, x, False), wanted) for x in known.separator + SEPARATORS}
+    headers = {x: _header(formats.csv_rows(raw, encoding, x), wanted) for x in known.separator + SEPARATORS}
     separator, header = max(headers.items(), key=lambda item: item[1][:2])
     if separator == "," and not raw.startswith(b'"'):  # The extra cell may come of an unquoted decimal comma.
         header = header._replace(after_row_names=False)
     formats.check_size(path, len(raw), cells=raw.count(separator.encode()))
-    table = _below(path, header, formats.csv_rows(raw, encoding, separator), wanted, str)
-    return table, Style(code_page, separator)
+    bare = separator == "\t" and formats.has_bare_quotes(raw, encoding, header.line, len(header.names))
+    rows = formats.csv_rows(
+        raw, encoding, separator, strict=True, quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
+    )
+    return _below(path, header, rows, wanted, str), Style(code_page, separator)
 
 
 def _from_workbook(path: Path, raw: bytes, wanted: Sequence[str], name: str | None) -> pd.DataFrame:
@@ -91,8 +93,14 @@ def _from_workbook(path: Path, raw: bytes, wanted: Sequence[str], name: str | No
     if not best or (len(best) > 1 and headers[best[0]].found):
         raise ValueError(f"{path} has the sheets {best or list(sheets)}. Choose one with --sheet.")
     table = _below(path, headers[best[0]], formats.sheet_rows(sheets[best[0]]), wanted, object)
-    typed = table.mask(table.eq("")).convert_dtypes()
-    return typed.apply(lambda cells: cells if cells.dtype.kind in "biuf" else as_text(cells))
+    return table.apply(_typed)
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """A workbook's numbers stay numbers, since as text their decimal mark would be in doubt."""
+    texts = as_text(cells)
+    typed = cells.mask(is_empty(texts)).convert_dtypes()
+    return typed if typed.dtype.kind in "biufm" else texts
 
 
 def _header(rows: formats.Rows, wanted: Sequence[str]) -> Header:
@@ -101,7 +109,7 @@ def _header(rows: formats.Rows, wanted: Sequence[str]) -> Header:
     top = dict(islice(filled, TOP_ROWS)) or {0: []}
     names, patterns = {key(name) for name in wanted}, [name for name in wanted if "*" in name]
     found = {
-        line: sum(key(cell) in names or any(matches(cell, x) for x in patterns) for cell in set(row))
+        line: sum(cell in names or any(matches(cell, x) for x in patterns) for cell in set(map(key, row)))
         for line, row in top.items()
     }
     width = sum(map(bool, top[max(top)]))

@@ -11,7 +11,8 @@ from bayes_svm.arrays import Array
 
 log = logging.getLogger("bayes_svm")
 
-EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-", ".")
+NO_LABEL = ("", "na", "n/a", "#n/a", "nan", "null", "?")
+EMPTY = (*NO_LABEL, "-", ".")  # These two stand for no number, but may be a class or a category.
 ISO_DATE = r"\d{4}-\d\d-\d\d|\d{4}/\d\d?/\d\d?"
 YEAR_LAST_DATE = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -57,6 +58,10 @@ def where(cells: pd.Series, mask: pd.Series | Array) -> str:
 
 def is_empty(cells: pd.Series) -> pd.Series:
     return cells.str.casefold().isin(EMPTY)
+
+
+def lacks_label(cells: pd.Series, literal: bool) -> pd.Series:
+    return cells.str.casefold().isin([""] if literal else NO_LABEL)
 
 
 def parse_numbers(cells: pd.Series) -> pd.Series:
@@ -107,7 +112,7 @@ def shares_by_kind(cells: pd.Series) -> dict[str, float]:
 
 def read_labels(cells: pd.Series, literal: bool = False) -> pd.Series:
     """Class labels: numbers if they all are, and otherwise text in its commonest spelling."""
-    if (empty := cells.str.casefold().isin(("",) if literal else ("", "?", "nan", "#n/a", "n/a", "na", "null"))).any():
+    if (empty := lacks_label(cells, literal)).any():
         raise ValueError(f"Column {cells.name!r} lacks a label: {where(cells, empty)}. Fill or delete that row.")
     if literal:
         return cells

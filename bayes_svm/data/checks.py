@@ -14,6 +14,7 @@ from bayes_svm.arrays import Array, Column, Matrix, Table, dense
 from bayes_svm.data.cells import category_key
 
 MOST_CLASSES = 200  # Each costs an SVM. More are nearly always an ID or a number.
+EXAMPLE_ROWS = 100  # Enough to tell a column of categories from one of texts.
 FEWEST_GROUPS = 3  # Leaving one out must leave a spread between the others.
 LARGEST_VALUE = 1e100  # Its square, and sums of those, are still finite.
 LEAST_MEAN_COUNT = 0.1  # Read as counts, smaller weights would leave little but the prior.
@@ -58,8 +59,8 @@ def target_name(y: Any) -> str | None:
     return str(name) if isinstance(name, str) and name else None
 
 
-def first_rows(X: Table, count: int = 100) -> Table:
-    return some_rows(X, np.arange(min(row_count(indexable(X)[0]), count)))
+def first_rows(X: Table) -> Table:
+    return some_rows(X, np.arange(min(row_count(indexable(X)[0]), EXAMPLE_ROWS)))
 
 
 def some_rows(X: Table, rows: Array) -> Table:

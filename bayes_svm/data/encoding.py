@@ -121,7 +121,7 @@ class TextColumn:
         places = {text.category_key(level): place for place, level in enumerate(self.levels)}
         exact = {level: place for place, level in enumerate(self.levels)}  # Saved levels may share a key.
         # A file's NA may reach one model as a word and another as an empty cell.
-        empty = [place for place, level in enumerate(self.levels) if level.casefold() in text.EMPTY]
+        empty = [place for place, level in enumerate(self.levels) if level.casefold() in text.NO_LABEL]
         spellings = [*text.EMPTY, "NA"] if empty and self.marks_unseen else []
         return {spelling: empty[0] for spelling in spellings} | places | exact
 
@@ -244,9 +244,14 @@ def _fit_column(name: str, cells: pd.Series, baselines: bool) -> NumberColumn | 
     return NumberColumn(name, *_fill_and_flag(values))
 
 
+def seldom_repeat(distinct: int, cells: int) -> bool:
+    """Such values are IDs or free text."""
+    return distinct > max(cells / 2, FEW_CATEGORIES)
+
+
 def _checked_levels(name: str, cells: pd.Series, filled: int, declared: bool) -> list[str]:
     levels = text.levels(cells)
-    if len(levels) > max(filled / 2, FEW_CATEGORIES) and not declared:
+    if seldom_repeat(len(levels), filled) and not declared:
         raise ValueError(f"Column {name!r} has {len(levels)} different texts, like an ID or free text.")
     if ID_NAME.fullmatch(name) and not declared:
         _refuse_id(name, len(levels), len(cells))

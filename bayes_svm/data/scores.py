@@ -53,7 +53,7 @@ class ScoreReader:
 
     def on_logit_scale(self, table: Array) -> Array:
         if self.floor is not None:
-            if table.min() < -SLACK or table.max() > 1 + SLACK:
+            if not are_probabilities(table):
                 raise ValueError(f"scores run from {table.min():g} to {table.max():g}, so are not probabilities.")
             if table.shape[1] == 1 and self.n_classes == 2:
                 table = np.hstack([1 - table, table])
@@ -112,6 +112,10 @@ def check_columns_predict(scores: Array, labels: Array, classes: Array, names: A
             f"The score column {column!r} is taken to be for the class {classes.tolist()[k]!r}, but {better!r} "
             f"predicts that class. Name the columns after the classes, or put them in the order {classes.tolist()}."
         )
+
+
+def are_probabilities(scores: Array) -> bool:
+    return bool(-SLACK <= scores.min() <= scores.max() <= 1 + SLACK)
 
 
 def check_one_for_each(scores: Array, classes: Array) -> None:

@@ -141,9 +141,7 @@ class ReadsColumns:
         """
         check_is_fitted(self)
         with running(self.n_jobs):
-            if X is None and columns is None:
-                return self.posterior_.typical_effects.table(prob)
-            return self.posterior_.averages(X).effects(columns).table(prob)
+            return self.posterior_.effects(X, columns).table(prob)
 
     @property
     def n_features_in_(self) -> int:

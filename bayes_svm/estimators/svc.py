@@ -128,7 +128,8 @@ class BayesianSVC(ReadsColumns, SigmoidClassifier[SVMPosterior]):
             encoded, feature_map = encoder.transform(X) if encoder else X, fit_map(self.feature_map, X)
             features, names = mapped_rows_and_names(feature_map, encoded)
             reader = ColumnReader(feature_map).fit(encoded)
-            words = encoder is None and request.may_take_words and holds_words(features)
+            only_numbers = encoder is None or encoder.names == encoder.given_names
+            words = only_numbers and request.may_take_words and holds_words(features)
             classes, rows, row_map = training_rows(
                 features,
                 y,

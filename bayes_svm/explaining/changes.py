@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_svm.arrays import Array
 from bayes_svm.data import cells as text
-from bayes_svm.data.encoding import FEW_CATEGORIES, DateColumn, NumberColumn, TextColumn
+from bayes_svm.data.encoding import DateColumn, NumberColumn, TextColumn, seldom_repeat
 
 SPAN = (0.1, 0.9)  # Quantiles. Between the quartiles, many a column does nothing though it matters.
 CURVE_POINTS, MOST_LEVELS = 21, 50
@@ -113,10 +113,8 @@ def feature_of(name: str, cells: pd.Series, encoded: NumberColumn | TextColumn |
         return Quantity(name, cells, reader.read(cells), dates)
     counts = cells.value_counts(dropna=False)
     counts = counts[counts > 0]
-    # Values that seldom repeat are IDs or free text, and a change from one to another says nothing.
-    return Category(
-        name, cells, counts.index[: 1 if len(counts) > max(len(cells) / 2, FEW_CATEGORIES) else None].tolist()
-    )
+    # A change from one ID or free text to another says nothing.
+    return Category(name, cells, counts.index[: 1 if seldom_repeat(len(counts), len(cells)) else None].tolist())
 
 
 def filled_with(value: Any, cells: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_svm.arrays import Array, Matrix, dense, squared_norms
-from bayes_svm.data.checks import check_count
+from bayes_svm.data.checks import check_count, check_positive
 
 NAMES = ("auto", "rbf", "poly", "linear", "precomputed")
 
@@ -71,8 +71,10 @@ class Kernel:
         return (dense(X) - origin) * stretch, (landmarks - origin) * stretch
 
 
-def check_polynomial(degree: int, coef0: float) -> None:
-    check_count(1, degree=degree)
+def check_kernel_options(gamma: float | str | None, degree: int, coef0: float, basis_size: int | None) -> None:
+    if gamma is not None and not (isinstance(gamma, str) and gamma == "scale"):
+        check_positive(gamma=gamma)
+    check_count(1, degree=degree, basis_size=1 if basis_size is None else basis_size)
     if not coef0 >= 0:
         raise ValueError(f"coef0 must not be negative, or the kernel is no covariance; got {coef0!r}.")
 

@@ -23,7 +23,7 @@ LOST_RHAT = 1.1  # Above this a chain is somewhere else, and not just slow.
 LONGER = 4  # How many times longer a second run is.
 
 
-def sample_nuts(model: pm.Model, plan: Plan, sampler: str = "nutpie", target_accept: float = 0.8) -> Trace:
+def sample_nuts(model: pm.Model, plan: Plan, sampler: str, target_accept: float) -> Trace:
     names = [variable.name for variable in model.free_RVs]
     if any(rows.owner.op.meaning.enter_a_kernel for rows in marked(model, Rows)):
         model = freeze_dims_and_data(model)  # Or every step would compute the kernel matrix again.

@@ -12,11 +12,11 @@ from pytensor.sparse import SparseTensorType, as_sparse_variable, structured_dot
 from scipy import sparse
 
 from bayes_svm.arrays import Array, Column, Matrix, Table, dense
-from bayes_svm.data.checks import check_choice, check_count, check_positive, encode_labels, row_weights
+from bayes_svm.data.checks import check_choice, check_positive, encode_labels, row_weights
 from bayes_svm.data.words import holds_words
 from bayes_svm.features.basis import Basis
 from bayes_svm.features.choice import given_kernel
-from bayes_svm.features.kernels import check_polynomial
+from bayes_svm.features.kernels import check_kernel_options
 from bayes_svm.features.maps import fit_map, mapped_rows_and_names
 from bayes_svm.features.reader import ColumnReader
 from bayes_svm.features.scaling import Scaler
@@ -103,7 +103,9 @@ def svm(
     """
     check_positive(C=C, intercept_scale=intercept_scale, temperature=temperature)
     check_choice(tuple(POWERS), loss=loss)
-    _check_kernel(kernel, gamma, degree, coef0, basis_size)
+    if not callable(kernel):
+        check_choice(("linear", "rbf", "poly"), kernel=kernel)
+    check_kernel_options(gamma, degree, coef0, basis_size)
     overrides = Overrides(priors, "w", "b", "C", *["gamma"] * (kernel in ("rbf", "poly")))
     if "C" in overrides.priors and not normalized:
         raise ValueError(
@@ -148,15 +150,6 @@ def svm(
         words = None if isinstance(features, np.ndarray) else features
         model.follow(Recipe(loss, C, temperature, intercept_scale, scaler, basis, words))
     return model
-
-
-def _check_kernel(kernel: Any, gamma: float | str, degree: int, coef0: float, basis_size: int | None) -> None:
-    if not callable(kernel):
-        check_choice(("linear", "rbf", "poly"), kernel=kernel)
-    if gamma != "scale":
-        check_positive(gamma=gamma)
-    check_polynomial(degree, coef0)
-    check_count(1, basis_size=1 if basis_size is None else basis_size)
 
 
 def _rows(features: Matrix, columns: str) -> Any:

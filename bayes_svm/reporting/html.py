@@ -26,7 +26,7 @@ from bayes_svm.reporting.metrics import performance
 from bayes_svm.reporting.plots.checks import draw_confusion, draw_reliability, draw_residuals
 from bayes_svm.reporting.plots.influence import draw_curve, draw_effects
 from bayes_svm.reporting.sampled import Sampled
-from bayes_svm.reporting.subjects import Fit, Subject, forecasts_of
+from bayes_svm.reporting.subjects import Fit, Subject, effects_of, forecasts_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -100,7 +100,7 @@ def _add_estimator(page: Page, fitted: Fitted, X: Table | None, y: Column | None
         "column_count": len(columns) or getattr(estimator, "n_features_in_", 0),
     }
     if averages:
-        effects = posterior.typical_effects if rows is None else averages.effects()
+        effects = effects_of(fitted, rows)
         _add_effects(page, effects, averages, target, prob)
     _add_performance(page, fitted, X, y, prob)
     page["cautions"] += [*posterior.notes(), *(cautions.of_columns(averages) if averages else ())]

@@ -7,14 +7,15 @@ from scipy.special import betaincinv, ndtri
 from bayes_svm.arrays import Array
 from bayes_svm.reporting.forecasts import Forecasts
 
+BINS = 10
 FLOOR = np.finfo(float).eps  # On a probability whose logarithm is taken.
 
 
-def reliability_bins(proba: Array, labels: Array, weights: Array, bins: int = 10) -> tuple[Array, Array, Array]:
+def reliability_bins(proba: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Each bin's mean forecast, hits and size: for the second of two classes, or else for the likeliest class."""
     forecast = proba[:, 1] if proba.shape[1] == 2 else proba.max(axis=1)
     hit = labels == (1 if proba.shape[1] == 2 else proba.argmax(axis=1))
-    where = np.minimum((forecast * bins).astype(int), bins - 1)
+    where = np.minimum((forecast * BINS).astype(int), BINS - 1)
     total, hits, size = (np.bincount(where, weights * values) for values in (forecast, hit, 1))
     return total[size > 0] / size[size > 0], hits[size > 0], size[size > 0]
 

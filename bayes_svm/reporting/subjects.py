@@ -82,7 +82,7 @@ def effects(
 
 
 def effects_of(subject: Subject, X: Table | None, columns: Columns = None) -> Effects:
-    if isinstance(subject, Fitted) and X is None and columns is None:
+    if isinstance(subject, Fitted) and X is None:
         with running(subject.estimator.n_jobs):
-            return subject.posterior.typical_effects  # Computed once.
+            return subject.posterior.effects(None, columns)
     return subject.averages(X).effects(columns)

@@ -23,14 +23,17 @@ class Iterate(NamedTuple):
     imbalance: float  # How far the forces are from balancing the prior, in the log density's units.
 
 
+RELATIVE_GAP = 1e-9  # Of the objective: a certificate that the mode is exact to rounding.
+
+
 class ModeNotFoundError(ValueError):
     def __init__(self, message: str = "The SVM's mode was not found. Standardize the columns or lower C.") -> None:
         super().__init__(message)
 
 
-def find_mode(problem: Problem, tolerance: float = 1e-9) -> Array:
+def find_mode(problem: Problem) -> Array:
     for iterate in central_path(problem):
-        if iterate.gap + iterate.imbalance < tolerance * abs(problem.log_density(iterate.theta)):
+        if iterate.gap + iterate.imbalance < RELATIVE_GAP * abs(problem.log_density(iterate.theta)):
             return iterate.theta
     raise ModeNotFoundError
 

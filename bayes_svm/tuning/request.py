@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 
 from bayes_svm.arrays import Array
-from bayes_svm.data.checks import (
-    check_choice,
-    check_count,
-    check_positive,
-)
+from bayes_svm.data.checks import check_choice, check_positive
 from bayes_svm.data.training import RowMap, TrainingRows
 from bayes_svm.features.choice import WIDE, first_kernel
-from bayes_svm.features.kernels import NAMES, check_polynomial
+from bayes_svm.features.kernels import NAMES, check_kernel_options
 from bayes_svm.features.own import PrecomputedKernel
 from bayes_svm.features.scaling import Scaler
 from bayes_svm.features.strays import pull_in_strays, warn_of_strays
@@ -72,10 +68,9 @@ class Request:
             check_choice(NAMES, kernel=self.kernel)
         if self.loss is not None:
             check_choice(tuple(LOSSES), loss=self.loss)
-        given = {"C": self.C, "gamma": None if self.gamma == "scale" else self.gamma, "temperature": self.temperature}
+        given = {"C": self.C, "temperature": self.temperature}
         check_positive(intercept_scale=self.intercept_scale, **{k: v for k, v in given.items() if v is not None})
-        check_count(1, basis_size=1 if self.basis_size is None else self.basis_size)
-        check_polynomial(self.degree, self.coef0)
+        check_kernel_options(self.gamma, self.degree, self.coef0, self.basis_size)
         if self.kernel == "precomputed" and (self.standardize or self.feature_map is not None):
             raise ValueError('kernel="precomputed" takes neither standardize=True nor a feature_map.')
 

@@ -27,7 +27,7 @@ def run(capsys):
     def run(command):
         code, output = main(command.split()), capsys.readouterr()
         assert code == 0, output.err
-        assert "deprecated" not in output.err
+        assert "deprecated" not in output.err  # The command shows any library's warnings to the user.
         return output
 
     return run

@@ -84,7 +84,7 @@ def test_a_workbook_names_its_sheets_and_lines(table, run, refused):
 
 
 def test_a_workbooks_own_numbers_are_never_reread(table, run):
-    Path("data.csv").write_bytes(workbook(table.assign(dose=48.137, mass="20,5")))
+    Path("data.csv").write_bytes(workbook(table.assign(dose=[48.137, "NA"] * 30, mass="20,5")))
     read, style = read_table(Path("data.csv"), ["label"])
     plain = with_plain_numbers(read, ["dose", "mass"], None, style.separator)[0]
     assert plain[["dose", "mass"]].astype(float).iloc[0].tolist() == [48.137, 20.5]
@@ -173,3 +173,40 @@ def test_a_missing_header_and_an_unquoted_decimal_comma_are_named(table, run, re
     assert "line 2: 4 cell(s), but the header has 3" in refused("predict model.nc new.csv")
     table.assign(dose=0, mass=0).to_csv("data.csv", index=False, header=False)
     assert "no header row" in refused(FIT)
+
+
+def test_columns_that_are_mostly_empty_markers_are_still_numbers(table, run):
+    run(FIT)
+    Path("new.csv").write_text("dose;mass;town\nNA;1;Tromsø\nNA;1;Tromsø\n1,5;1;Tromsø")
+    expected = load("model.nc").predict_proba(pd.DataFrame({"dose": [1.5], "mass": 1, "town": "Tromsø"}))[0, 0]
+    assert predictions(run, "new.csv")["p_ill"][2] == pytest.approx(expected)
+
+
+def test_quotes_in_a_file_with_tabs(tmp_path):
+    texts, path = ['"Oh" she said', '"Call me', "plain", 'bye"'], tmp_path / "texts.tsv"
+    path.write_text("label\ttext\n" + "".join(f"a\t{text}\n" for text in texts))
+    assert read_table(path, ["label"])[0]["text"].tolist() == texts
+    for written in (texts, [*texts, "two\nlines"]):
+        pd.DataFrame({"label": "a", "text": written}).to_csv(path, sep="\t", index=False)
+        assert read_table(path, ["label"])[0]["text"].tolist() == written
+
+
+def test_a_row_that_spells_the_targets_name_twice_is_not_the_header(tmp_path):
+    (path := tmp_path / "data.csv").write_text("age,smoker,y\n40,N,n\n54,Y,y\n")
+    assert read_table(path, ["y"])[0].shape == (2, 3)
+
+
+def test_parquets_own_types(table, run):
+    ids = pd.array([2**60 + 1, None] * 30)
+    table.assign(ref=ids, shape=b"\xff\x00").to_parquet("data.csv")
+    run(FIT + " --ignore ref shape --categorical ref")
+    assert run("predict model.nc data.csv --keep ref").out.splitlines()[1].startswith(f"{2**60 + 1},")
+
+
+def test_votes_in_several_options_and_beside_an_ignored_column(table, run):
+    votes = table["label"].map({"ill": "+", "well": "-"})
+    votes = pd.DataFrame({"rater1": votes, "rater2": votes[::2], "other": votes[::3], "rater_count": 2})
+    table.drop(columns="label").join(votes).to_csv("data.csv", index=False)
+    run("fit data.csv --votes rater* --votes other --ignore rater_count --kernel linear --out model.nc --seed 0")
+    model = load("model.nc")
+    assert (model.annotators_.index.tolist(), model.classes_.tolist()) == (["rater1", "rater2", "other"], ["+", "-"])

@@ -7,10 +7,10 @@ from bayes_svm.reporting.plots.checks import annotators, confusion, reliability,
 from bayes_svm.reporting.plots.influence import effects
 from bayes_svm.reporting.plots.parameters import forest, trace
 from bayes_svm.reporting.plots.predictions import boundary, regression, sigmoid
-from bayes_svm.reporting.plots.style import BLUE, COLOURS, GREEN, ORANGE, PINK, RED, SKY
+from bayes_svm.reporting.plots.style import BLUE, GREEN, ORANGE, RED, SKY
 
 __all__ = [
-    "BLUE", "COLOURS", "GREEN", "ORANGE", "PINK", "RED", "SKY",
+    "BLUE", "GREEN", "ORANGE", "RED", "SKY",
     "annotators", "boundary", "confusion", "effects", "forest", "regression", "reliability", "residuals", "sigmoid",
     "suspects", "trace",
 ]  # fmt: skip
