@@ -1,3 +1,4 @@
+import gc
 import os
 
 import matplotlib
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 matplotlib.use("Agg")
+gc.set_threshold(200_000)  # Compiling makes millions of objects, and looking through them often is a tenth of its time.
 # What the tests evaluate for themselves is small, so is not worth compiling. The samplers compile regardless.
 os.environ["PYTENSOR_FLAGS"] = "mode=FAST_COMPILE," + os.environ.get("PYTENSOR_FLAGS", "")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=8, database=None)

@@ -256,3 +256,14 @@ def test_the_command_line_reads_votes(rng, tmp_path, monkeypatch, capsys):
         assert np.mean(pd.read_csv("out.csv")["class"] == true) > 0.85
         assert "annotator3" in capsys.readouterr().out
         assert len(load("model.nc").annotators_) == 4
+
+
+def test_votes_in_several_options_and_beside_an_ignored_column(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, true = logistic_rows(rng, 100, 1)
+    votes = make_votes(np.array(["+", "-"])[true], [0.9] * 3, 2, rng).set_axis(["rater1", "rater2", "other"], axis=1)
+    votes.assign(x=X[:, 0], rater_count=2).to_csv("data.csv", index=False)
+    options = "--votes rater* --votes other --ignore rater_count --kernel linear --out model.nc --seed 0"
+    assert main(["fit", "data.csv", *options.split()]) == 0
+    model = load("model.nc")
+    assert (model.annotators_.index.tolist(), model.classes_.tolist()) == (["rater1", "rater2", "other"], ["+", "-"])

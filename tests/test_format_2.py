@@ -49,3 +49,9 @@ def test_a_wrapped_classifiers_error_opens_whole():
     rows, expected = pd.read_csv(FIXTURES / "rows.csv")[["x"]], np.load(FIXTURES / "votes.npz")
     model = load(FIXTURES / "wrapped.nc", estimator=GaussianNB().fit(rows, expected["labels"]))
     np.testing.assert_allclose(answers(model, rows), expected["wrapped"], atol=1e-6)
+
+
+def test_a_model_of_a_text_column_opens_whole():
+    model, rows = load(FIXTURES / "text.nc"), {"note": ["fever w1", "rested", "unheard"], "dose": [0.5, 0.5, 2.0]}
+    np.testing.assert_allclose(answers(model, pd.DataFrame(rows)), np.load(FIXTURES / "text.npz")["answers"], atol=1e-4)
+    assert model.posterior_.file_style["decimal_marks"] == {"dose": ","}

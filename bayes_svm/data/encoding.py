@@ -250,9 +250,10 @@ def seldom_repeat(distinct: int, cells: int) -> bool:
 
 
 def _checked_levels(name: str, cells: pd.Series, filled: int, declared: bool) -> list[str]:
+    distinct = len(set(map(text.category_key, cells.unique())))
+    if seldom_repeat(distinct, filled) and not declared:
+        raise ValueError(f"Column {name!r} has {distinct} different texts, like an ID or free text.")
     levels = text.levels(cells)
-    if seldom_repeat(len(levels), filled) and not declared:
-        raise ValueError(f"Column {name!r} has {len(levels)} different texts, like an ID or free text.")
     if ID_NAME.fullmatch(name) and not declared:
         _refuse_id(name, len(levels), len(cells))
     if len(levels) > MOST_CATEGORIES:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from bayes_svm.arrays import Column, Table
 from bayes_svm.data.checks import row_count, target_name
-from bayes_svm.data.typical import has_few_columns, typical_rows
+from bayes_svm.data.typical import FEW_COLUMNS, has_few_columns, typical_rows
 from bayes_svm.explaining.averages import Averages, Effects, leading
 from bayes_svm.explaining.changes import in_words
 from bayes_svm.files import PathLike, write_whole
@@ -57,7 +57,7 @@ def report(
     """
     check_both_or_neither(X, y)
     summaries.check_prob(prob)
-    page: Page = {"prob": prob, "held_out": X is not None and row_count(X), "cautions": []}
+    page: Page = {"prob": prob, "held_out": X is not None and row_count(X), "cautions": [], "few_columns": FEW_COLUMNS}
     if isinstance(estimator, xr.DataTree):
         _add_tree(page, estimator, prob)
         if model is None and X is not None:

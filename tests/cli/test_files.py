@@ -201,12 +201,3 @@ def test_parquets_own_types(table, run):
     table.assign(ref=ids, shape=b"\xff\x00").to_parquet("data.csv")
     run(FIT + " --ignore ref shape --categorical ref")
     assert run("predict model.nc data.csv --keep ref").out.splitlines()[1].startswith(f"{2**60 + 1},")
-
-
-def test_votes_in_several_options_and_beside_an_ignored_column(table, run):
-    votes = table["label"].map({"ill": "+", "well": "-"})
-    votes = pd.DataFrame({"rater1": votes, "rater2": votes[::2], "other": votes[::3], "rater_count": 2})
-    table.drop(columns="label").join(votes).to_csv("data.csv", index=False)
-    run("fit data.csv --votes rater* --votes other --ignore rater_count --kernel linear --out model.nc --seed 0")
-    model = load("model.nc")
-    assert (model.annotators_.index.tolist(), model.classes_.tolist()) == (["rater1", "rater2", "other"], ["+", "-"])

@@ -67,7 +67,9 @@ class Panel:
                 "Hardly a row has two votes, so the annotators are judged only by errors that ignore the features. "
                 "People's seldom do. Have some rows voted on twice, or audited."
             ]
-        return ["Errors that all annotators share cannot be seen, so they may be less accurate. An audit would tell."]
+        return [
+            "Errors that all annotators share cannot be seen, so their accuracy may be overstated. An audit would tell."
+        ]
 
 
 @dataclass(frozen=True)

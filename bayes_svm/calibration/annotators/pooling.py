@@ -15,6 +15,7 @@ from bayes_svm.models.priors import EASE_PRIOR, LOG_CONCENTRATION_PRIOR, SKILL_V
 from bayes_svm.runtime.jit import compiled
 
 SELDOM = 1 / 6  # The share of steps that move the costly parameters, on which the results depend little.
+BLIND_SHARE, BLIND_SD = 0.1, 0.5  # Of the moves; in logits, about as far as a skill is ever left behind.
 LONGEST_DRIFT = 3.0  # In sds. From a longer step there is no likely way back, so a chain would stay in the tail.
 
 _accepts = register_jitable(accepts)
@@ -101,14 +102,15 @@ def _moved(
     prior: tuple[float, float],
     rng: np.random.Generator,
 ) -> float:
-    """A Langevin move that would leave a normal posterior as it is."""
+    """A Langevin move that would leave a normal posterior as it is; or a blind one, which gets out of a long tail."""
     stride, normal = random_stride(rng), rng.standard_normal()
     variance = stride * (2 - stride)
     value, step, curvature = _effect_density(effect, others, right, total, concentration, prior)
-    new = effect + stride * step + normal * np.sqrt(variance / curvature)
+    blind = rng.random() < BLIND_SHARE
+    new = effect + (BLIND_SD * normal if blind else stride * step + normal * np.sqrt(variance / curvature))
     new_value, back, new_curvature = _effect_density(new, others, right, total, concentration, prior)
     surprise = (effect - new - stride * back) ** 2 * new_curvature / variance
-    log_ratio = (normal**2 - surprise + np.log(new_curvature / curvature)) / 2
+    log_ratio = 0.0 if blind else (normal**2 - surprise + np.log(new_curvature / curvature)) / 2
     return new if is_accepted(new_value - value, log_ratio, rng) else effect
 
 
