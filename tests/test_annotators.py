@@ -59,6 +59,9 @@ def test_the_sampler_agrees_with_weighted_draws_from_the_builders_prior(rng, mon
         logs, A, proba = pm.draw(wanted, 100_000, random_seed=rng, mode="NUMBA")
     weights = np.nan_to_num(np.exp(logs - np.nanmax(logs)))
     weights /= weights.sum()
+    # The labels that the votes favour set the scores' scale, and so the prior. Here some are close calls.
+    voted = ours.posterior_.training.voted
+    monkeypatch.setattr(type(voted), "read", lambda *_: voted)
     for least_information in (1e-9, 1e9):
         monkeypatch.setattr(chain, "LEAST_INFORMATION", least_information)
         draws = ours.fit(scores, votes).predict_proba_draws(scores).reshape(6, 3, 4, -1)
