@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from scipy.stats import sem
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import log_loss
 from sklearn.svm import LinearSVC
@@ -66,19 +67,31 @@ def test_an_ep_file_is_about_as_large_as_its_weights(rng, tmp_path):
     assert (tmp_path / "model.nc").stat().st_size < 5 * 8 * 20_000
 
 
-@pytest.mark.parametrize(("words", "sd"), [(400, 2), (3000, 3)])
-def test_intervals_for_words_cover_a_known_truth(rng, words, sd):
+def coverage_of_words(rng, rows, words, sd, repeats):
+    """For the 95% and the 50% intervals: two standard errors either side of how often they hold the truth."""
+
     def covered():
-        X, _ = word_rows(rng, 1100, words)
+        X, _ = word_rows(rng, rows + 100, words)
         truth = expit(X @ rng.normal(0, sd, words))
-        svc = BayesianSVC(inference="ep", random_state=rng).fit(X[100:], (rng.random(1100) < truth)[100:])
+        svc = BayesianSVC(inference="ep", random_state=rng).fit(X[100:], rng.random(rows) < truth[100:])
         bounds = [svc.predict_proba_interval(X[:100], prob)[:, 1].T for prob in (0.95, 0.5)]
         return [np.mean((low <= truth[:100]) & (truth[:100] <= high)) for low, high in bounds]
 
-    results = np.array([covered() for _ in range(20)])
-    (of_95, of_50), (error_95, error_50) = results.mean(axis=0), results.std(axis=0, ddof=1) / np.sqrt(20)
-    assert 0.89 < of_95 - 2 * error_95 < of_95 + 2 * error_95 < 0.99
-    assert 0.38 < of_50 - 2 * error_50 < of_50 + 2 * error_50 < 0.68
+    results = np.array([covered() for _ in range(repeats)])
+    return results.mean(axis=0)[:, None] + np.outer(sem(results), [-2, 2])
+
+
+@pytest.mark.parametrize(("words", "sd"), [(400, 2), (3000, 3)])
+def test_intervals_for_words_cover_a_known_truth(rng, words, sd):
+    of_95, of_50 = coverage_of_words(rng, 1000, words, sd, 20)
+    assert 0.89 < of_95[0] < of_95[1] < 0.99
+    assert 0.38 < of_50[0] < of_50[1] < 0.68
+
+
+def test_intervals_for_a_hundred_texts_allow_for_a_signal_that_is_weak_by_chance(rng):
+    of_95, of_50 = coverage_of_words(rng, 100, 600, 2.5, 30)
+    assert of_95[0] > 0.89
+    assert of_50[1] < 0.68
 
 
 def test_nuts_agrees_on_words(rng):

@@ -22,7 +22,7 @@ class ScoreErrors:
     variances: Array
 
     @classmethod
-    def jackknife(cls, probed: Array, factor: float, density: SigmoidDensity) -> "ScoreErrors":
+    def jackknife(cls, probed: Array, factor: float, density: SigmoidDensity) -> ScoreErrors:
         """From scores of shape (folds, probes, 1 or classes), and their `variance_factor`."""
         mean, deviations = probed.mean(axis=0), probed - probed.mean(axis=0)
         if (classes := probed.shape[2]) > 1:  # A softmax ignores what all classes share.
@@ -33,9 +33,9 @@ class ScoreErrors:
         pooled = WITH_BIAS * np.array([(variances[part].mean() + variances.mean()) / 2 for part in parts])
         errors = cls(np.array([mean.ravel()[part].mean() for part in parts]), pooled)
         density = density.subset(slice(None, None, len(density.labels) // MOST_ROWS + 1))
-        by_row, theta = errors.variances_at(density.given_scores).T, locate(density)[1]
-        scale = error_scale(density, theta, np.broadcast_to(np.eye(classes), (len(by_row), classes, classes)), by_row)
-        return cls(errors.scores, pooled * scale**2 + _misfit(density, theta))
+        by_row = errors.variances_at(density.given_scores).T
+        scale = error_scale(density, np.broadcast_to(np.eye(classes), (len(by_row), classes, classes)), by_row)
+        return cls(errors.scores, pooled * scale**2 + _misfit(density, locate(density)[1]))
 
     def variances_at(self, scores: Array) -> Array:
         """As (1 or classes, rows)."""

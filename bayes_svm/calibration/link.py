@@ -43,12 +43,12 @@ class Link:
     error_scale: float = 1.0  # It multiplies the scores' errors; see `undiluted`.
 
     @classmethod
-    def identity(cls, svms: int) -> "Link":
+    def identity(cls, svms: int) -> Link:
         features = 1 + svms + len(KNOTS)
         return cls(0.0, 1.0, np.zeros((svms, features)), np.zeros((svms, features, 1)))
 
     @classmethod
-    def fit(cls, density: SigmoidDensity, flexible: bool) -> "Link":
+    def fit(cls, density: SigmoidDensity, flexible: bool) -> Link:
         """Laplace's approximation, class by class, under normal priors whose sds follow MacKay's evidence updates."""
         density = density.subset(slice(MOST_ROWS))
         scores, svms, theta = density.given_scores, density.sigmoid.n_offsets, None
@@ -114,17 +114,17 @@ class Link:
             linked[rows, k] -= REMOVED_PULL * self.scale * leverage * slope * residuals[k, rows] / kept
         return linked
 
-    def undiluted(self, density: SigmoidDensity, variances: Array) -> "Link":
+    def undiluted(self, density: SigmoidDensity, variances: Array) -> Link:
         """With the scale that turns errors in the scores, of `variances` (rows, SVMs), into errors in true logits."""
         density = density.subset(slice(DILUTION_ROWS))
         linked, jacobians, _ = self._linearised(density.given_scores)
         density = density.with_scores(linked)
-        return replace(self, error_scale=error_scale(density, locate(density)[1], jacobians, variances[:DILUTION_ROWS]))
+        return replace(self, error_scale=error_scale(density, jacobians, variances[:DILUTION_ROWS]))
 
     def _standardised(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale
 
-    def at_mode(self, density: SigmoidDensity, theta: Array, precision: Array) -> "Link":
+    def at_mode(self, density: SigmoidDensity, theta: Array, precision: Array) -> Link:
         """Given the sigmoid's θ. The search runs in each class's whitened weights, where it needs few steps."""
         scores, svms = density.given_scores, len(self.weights)
         standard, slope = self._standardised(scores), density.sigmoid.unpack(theta[None])[0][0]
@@ -153,7 +153,7 @@ class Link:
         step = minimize(loss, np.zeros(self.weights.size), jac=True, method="L-BFGS-B", options={"gtol": 0.05}).x
         return replace(self, weights=weights_at(step), roots=roots)
 
-    def rising(self) -> "Link":
+    def rising(self) -> Link:
         """A class must gain from its own score. Leaving a row out lowers that, which must not pass for a signal."""
         weights = self.weights.copy()
         _, mixing, bends = _parts(weights)
