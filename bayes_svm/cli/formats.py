@@ -20,6 +20,7 @@ from bayes_svm.runtime.memory import require_memory
 LARGEST_FILE = 2**30
 FLOATS_PER_BYTE, FLOATS_PER_CELL = 1, 5  # The memory that reading takes, for long cells and for short ones.
 CELL_BYTES = 32  # A sheet takes this for every cell up to its last, filled or not.
+FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>/]*><(?!/)')
 
 type Rows = Iterator[tuple[int, list[Any]]]  # Each with its line number.
 
@@ -64,11 +65,23 @@ def has_bare_quotes(raw: bytes, encoding: str, header_line: int, width: int) -> 
 
 
 def sheets(path: Path, raw: bytes) -> dict[str, CalamineSheet]:
-    check_size(path, sum(part.file_size for part in ZipFile(io.BytesIO(raw)).infolist()))
+    archive = ZipFile(io.BytesIO(raw))
+    check_size(path, sum(part.file_size for part in archive.infolist()))
+    cells = sum(_cells_spanned(archive.read(name)) for name in archive.namelist() if "worksheets/" in name)
+    if cells * CELL_BYTES > LARGEST_FILE:  # Calamine would end the process if it could not have the memory.
+        raise ValueError(f"{path} is over the limit: its sheets span {cells:,} cells. Delete any far from the table.")
+    check_size(path, cells * CELL_BYTES)
     book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-    found = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
-    check_size(path, CELL_BYTES * sum(sheet.height * sheet.width for sheet in found.values()))
-    return found
+    return {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+
+
+def _cells_spanned(sheet: bytes) -> int:
+    """From A1 to the last row and column that hold anything. The size that a sheet states includes mere formatting."""
+    columns, row = {b""}, b"0"
+    for cell in FILLED_CELL.finditer(sheet):
+        columns.add(cell[1])
+        row = cell[2]
+    return int(row) * max(sum(26**j * (letter - ord("@")) for j, letter in enumerate(x[::-1])) for x in columns)
 
 
 def sheet_rows(sheet: CalamineSheet) -> Rows:

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -33,9 +32,9 @@ def scores_and_labels(arguments: Namespace) -> TrainingData:
     table, style = read_table(arguments.data, wanted, arguments.encoding, arguments.sheet)
     scores = _names(table, arguments.score)
     labels = label_columns(table, arguments, others=scores)
-    plain, marks = with_plain_numbers(table, scores + labels, arguments.decimal, style.separator, codes=labels)
+    plain, style = with_plain_numbers(table, scores + labels, style, arguments.decimal, codes=labels)
     plain = without_totals(plain)
-    return TrainingData(plain, read_classes(plain[labels], arguments), replace(style, decimal_marks=marks))
+    return TrainingData(plain, read_classes(plain[labels], arguments), style)
 
 
 def training_data(arguments: Namespace) -> TrainingData:
@@ -52,7 +51,7 @@ def training_data(arguments: Namespace) -> TrainingData:
 
     used = set(features.drop(text, errors="ignore")) | set([] if literal else labels)
     read = table[list(dict.fromkeys([*features, *labels, *groups]))]
-    plain, marks = with_plain_numbers(read, used, arguments.decimal, style.separator, codes={*labels, *categorical})
+    plain, style = with_plain_numbers(read, used, style, arguments.decimal, codes={*labels, *categorical})
     count = len(without_totals(plain.join(table.drop(columns=read.columns).select_dtypes("str"))))
     plain = plain.iloc[:count]
 
@@ -63,7 +62,7 @@ def training_data(arguments: Namespace) -> TrainingData:
     return TrainingData(
         X,
         y,
-        replace(style, decimal_marks=marks),
+        style,
         read_labels(as_text(plain[groups[0]]), literal=True) if groups else None,
         TextMap.of(X, _names(X, text)[0]) if text else None,
     )
@@ -97,7 +96,7 @@ def new_rows(model: Any, arguments: Namespace) -> tuple[Table, pd.DataFrame]:
     encoder = encoder or Encoder([NumberColumn(name, None) for name in wanted])
     used = {found[name] for name in encoder.given_names}
     codes = {found[column.name] for column in encoder.columns if isinstance(column, TextColumn)}
-    plain = with_plain_numbers(table, used, arguments.decimal, style.separator, known, codes)[0]
+    plain = with_plain_numbers(table, used, style, arguments.decimal, codes)[0]
     X = plain[list(found.values())].set_axis(wanted, axis=1)
     return X if is_text else encoder.transform(X), table[_names(table, arguments.keep)]
 

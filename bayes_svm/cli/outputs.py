@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-FORMULA = re.compile(
-    r"(?![-+]\d[\d.,]*(?:[eE][-+]?\d+)?\Z)(\s*[-=+@＝＋－＠]|[\t\r])"
-)  # A plain signed number is none.
+SIGNED_NUMBER = r"[-+]\d[\d.,]*(?:[eE][-+]?\d+)?\Z"
+FORMULA = re.compile(rf"(?!{SIGNED_NUMBER})(\s*[-=+@＝＋－＠]|[\t\r])")
 
 
 def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:

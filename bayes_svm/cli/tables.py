@@ -25,6 +25,7 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 # Other Latin code pages cannot be told from cp1252 by a few place names, so they need --encoding.
 CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")
 TOP_ROWS = 50  # The header is among them.
+BATCH_ROWS = 10_000  # Held as Python's own strings, which take far more room than a frame's.
 DAMAGE = (csv.Error, UnicodeError, BadZipFile, CalamineError, ArrowException)
 
 
@@ -38,7 +39,7 @@ class Style:
     libsvm: bool = False
 
     @classmethod
-    def from_saved(cls, saved: dict[str, Any] | None) -> "Style":
+    def from_saved(cls, saved: dict[str, Any] | None) -> Style:
         return cls(**{name: value for name, value in (saved or {}).items() if name in vars(cls())})
 
 
@@ -56,10 +57,12 @@ def read_table(
     """The table that has the `wanted` columns, indexed by line. Its cells are text, unless the format has types."""
     try:
         raw = formats.unpacked(path)
-        if raw[:4] == raw[-4:] == b"PAR1":
-            return formats.parquet_table(path, raw), Style()
         if raw.startswith(b"PK\3\4"):
             return _from_workbook(path, raw, wanted, sheet), Style()
+        if sheet:
+            raise ValueError(f"{path} is not a workbook, so it takes no --sheet.")
+        if raw[:4] == raw[-4:] == b"PAR1":
+            return formats.parquet_table(path, raw), Style()
         return _from_text(path, raw, wanted, encoding, known or Style())
     except DAMAGE as error:
         raise ValueError(f"{path} cannot be read: {error}.") from error
@@ -83,7 +86,8 @@ def _from_text(
     rows = formats.csv_rows(
         raw, encoding, separator, strict=True, quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
     )
-    return _below(path, header, rows, wanted, str), Style(code_page, separator)
+    marks = known.decimal_marks if separator == known.separator else {}
+    return _below(path, header, rows, wanted, str), Style(code_page, separator, marks)
 
 
 def _from_workbook(path: Path, raw: bytes, wanted: Sequence[str], name: str | None) -> pd.DataFrame:
@@ -131,7 +135,7 @@ def _below(path: Path, header: Header, rows: formats.Rows, wanted: Sequence[str]
     if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
         raise ValueError(f"{path} has two columns named {repeated[0]!r}.")
     names = header.names[: max(j for j, name in enumerate(header.names) if name) + 1]
-    batches = map(dict, batched(_body(path, header, rows, names), 10_000))  # Python's own strings take far more room.
+    batches = map(dict, batched(_body(path, header, rows, names), BATCH_ROWS, strict=False))
     if not (parts := [pd.DataFrame(list(x.values()), pd.Index(list(x), name="line"), dtype=dtype) for x in batches]):
         raise ValueError(f"{path} has no rows below its header.")
     table = pd.concat(parts).set_axis([name or f"unnamed {j + 1}" for j, name in enumerate(names)], axis=1)

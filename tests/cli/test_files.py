@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -61,7 +62,7 @@ def test_numbers_survive_any_separator_and_decimal_mark(tmp_path_factory, values
     cells = [f"{x:,.2f}".translate(str.maketrans(".,", ",." if mark == "," else ".,")) for x in values]
     pd.DataFrame({"x": cells, "label": "a", "other": 1}).to_csv(path, sep=separator, index=False)
     table, style = read_table(path, ["label"])
-    assert with_plain_numbers(table, ["x"], None, style.separator)[0]["x"].astype(float).tolist() == values
+    assert with_plain_numbers(table, ["x"], style, None)[0]["x"].astype(float).tolist() == values
 
 
 def test_a_gzipped_file(table, run, refused):
@@ -83,10 +84,21 @@ def test_a_workbook_names_its_sheets_and_lines(table, run, refused):
     assert "'high' in line 4" in refused(FIT)
 
 
+def test_a_cell_far_from_the_table_is_refused_before_the_sheet_is_laid_out(table, run, refused):
+    assert "not a workbook" in refused(FIT + " --sheet Trial")
+    book = openpyxl.load_workbook(io.BytesIO(workbook(table)))
+    book["Trial"]["XFD1048576"].number_format = "0%"
+    book.save("data.csv")
+    assert "rows: 60" in run(FIT).out
+    book["Trial"]["XFD1048576"] = "x"
+    book.save("data.csv")
+    assert f"span {2**34 + 4:,} cells" in refused(FIT)
+
+
 def test_a_workbooks_own_numbers_are_never_reread(table, run):
     Path("data.csv").write_bytes(workbook(table.assign(dose=[48.137, "NA"] * 30, mass="20,5")))
     read, style = read_table(Path("data.csv"), ["label"])
-    plain = with_plain_numbers(read, ["dose", "mass"], None, style.separator)[0]
+    plain = with_plain_numbers(read, ["dose", "mass"], style, None)[0]
     assert plain[["dose", "mass"]].astype(float).iloc[0].tolist() == [48.137, 20.5]
 
 
