@@ -16,6 +16,7 @@ type Column = ArrayLike | pd.Series  # One value for each row, as users pass it.
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
 BLOCK_ELEMENTS = 2**18  # 2 MB of floats, which stay in a core's cache.
+SAMPLE_ROWS = 2048  # So many rows, in no meaningful order, give a column's quantiles closely enough.
 
 
 def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS, least: int = 16) -> list[slice]:

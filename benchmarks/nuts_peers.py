@@ -66,6 +66,7 @@ def _numpyro(model, product, columns, C, temperature, power, dense_mass):
 
 def _pymc(model, **options):
     options |= {"chains": CHAINS, "cores": os.cpu_count(), "quiet": True, "compute_convergence_checks": False}
+    options["mp_ctx"] = "fork"  # The default would import PyMC again in each worker.
     with model:
         step = options.pop("step", lambda: None)
         pm.sample(100, tune=100, step=step(), **copy.deepcopy(options))  # Fills the compiler's cache.

@@ -32,7 +32,8 @@ def grid_search(losses, *axes):
 
     cells = list(product(*axes))
     tried = dict(zip(cells, losses(cells), strict=True))
-    cells = [cell for cell in product(*map(extended, axes, min(tried, key=tried.get))) if cell not in tried]
+    best = min(tried, key=tried.get)
+    cells = [cell for cell in product(*map(extended, axes, best, strict=True)) if cell not in tried]
     tried |= zip(cells, losses(cells), strict=True)
     return min(tried, key=tried.get)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import sem
 from sklearn.datasets import load_iris, load_wine, make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -58,12 +59,14 @@ def test_intervals_cover_with_six_classes(rng, kernel, rows, repeats):
 
 
 def test_a_class_between_others_is_not_masked(rng):
-    X = rng.standard_normal((4000, 2))
-    y = np.digitize(X.sum(axis=1) + rng.normal(0, 0.2, 4000), [-1.2, -0.35, 0.35, 1.2])
-    ours, theirs = (
-        model.fit(X[:1000], y[:1000]) for model in (BayesianSVC("linear", random_state=rng), SVC(kernel="linear"))
-    )
-    assert ours.score(X[1000:], y[1000:]) > theirs.score(X[1000:], y[1000:]) - 0.02
+    def gain_in_accuracy():
+        X = rng.standard_normal((4000, 2))
+        y = np.digitize(X.sum(axis=1) + rng.normal(0, 0.2, 4000), [-1.2, -0.35, 0.35, 1.2])
+        pair = BayesianSVC("linear", inference="ep", random_state=rng), SVC(kernel="linear")
+        return np.subtract(*(model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) for model in pair))
+
+    gains = [gain_in_accuracy() for _ in range(8)]
+    assert np.mean(gains) - sem(gains) > -0.02
 
 
 @pytest.mark.parametrize("label", [0, 1])

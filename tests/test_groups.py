@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import sem
 from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
@@ -56,14 +57,18 @@ def test_with_groups_loo_is_the_loss_on_new_groups(rng, tmp_path):
 @pytest.mark.parametrize("kernel", ["linear", "auto"])
 @pytest.mark.parametrize("told", [False, True])
 def test_near_copies_are_worth_their_originals(rng, kernel, told):
-    X, y = logistic_rows(rng, 3150, 5)
-    original = np.repeat(np.arange(150), 4)
-    copied = X[original] + rng.normal(0, 0.05, (600, 5))
-    alone = BayesianSVC(kernel, inference="ep").fit(X[:150], y[:150])
-    both = alone, BayesianSVC(kernel, inference="ep").fit(copied, y[original], groups=original if told else None)
-    losses, spreads = [log_loss(y[150:], x.predict_proba(X[150:])) for x in both], [widths(x, X[-99:]) for x in both]
-    assert losses[1] < 1.08 * losses[0]
-    assert 0.75 < spreads[1] / spreads[0] < 1.6  # Taken for independent rows, they would halve the width.
+    def ratios():
+        X, y = logistic_rows(rng, 3150, 5)
+        original = np.repeat(np.arange(150), 4)
+        copied = X[original] + rng.normal(0, 0.05, (600, 5))
+        alone = BayesianSVC(kernel, inference="ep").fit(X[:150], y[:150])
+        both = BayesianSVC(kernel, inference="ep").fit(copied, y[original], groups=original if told else None), alone
+        return np.divide(*([log_loss(y[150:], x.predict_proba(X[150:])), widths(x, X[-99:])] for x in both))
+
+    results = np.array([ratios() for _ in range(5)])
+    (loss, width), (loss_error, width_error) = results.mean(axis=0), sem(results)
+    assert loss + loss_error < 1.08
+    assert 0.75 < width - width_error < width + width_error < 1.6  # Taken for independent rows, they would halve it.
 
 
 def copies_in(X, y):

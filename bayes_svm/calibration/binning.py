@@ -7,15 +7,18 @@ import numpy as np
 from bayes_svm.arrays import Array
 from bayes_svm.calibration.density import SigmoidDensity
 
+FEWEST_BINNED = 4000  # Fewer scores are quicker to read than to bin.
+FINE_WIDTH = 0.02  # Of a bin, in logits. The error goes as its fourth power.
+
 
 def locate(density: SigmoidDensity, start: Array | None = None) -> tuple[SigmoidDensity, Array, Array]:
     """The density (if it has very many scores, binned far finer than matters), its mode and covariance root."""
-    if len(density.scores) > 2 or len(density.labels) < 4000:
+    if len(density.scores) > 2 or len(density.labels) < FEWEST_BINNED:
         return density, *density.mode(start)
     guess = np.zeros(density.sigmoid.size)
     guess[0] = 2
     for _ in range(10):
-        fine = compress(density, guess, width=0.02)
+        fine = compress(density, guess, FINE_WIDTH)
         mode, root = fine.mode(start)
         if abs(mode[0]) < abs(guess[0]) + 1:
             break

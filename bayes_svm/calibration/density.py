@@ -26,7 +26,7 @@ class SigmoidDensity:
     @classmethod
     def build(
         cls, scores: Array, labels: Array, weights: Array, verified: Array, noise: Noise | None, increasing: bool
-    ) -> "SigmoidDensity":
+    ) -> SigmoidDensity:
         """From scores of shape (rows, 1) for two classes, or (rows, classes)."""
         n_classes = max(scores.shape[1], 2)
         channel = channel_for(noise, labels, weights, n_classes)
@@ -42,12 +42,12 @@ class SigmoidDensity:
     def class_totals(self) -> Array:
         return np.bincount(self.labels, self.weights, self.sigmoid.n_classes)
 
-    def with_scores(self, scores: Array) -> "SigmoidDensity":
+    def with_scores(self, scores: Array) -> SigmoidDensity:
         table = np.zeros((self.sigmoid.n_classes, len(scores)))
         table[-scores.shape[1] :] = self.sigmoid.standardise(scores).T
         return replace(self, scores=table)
 
-    def subset(self, rows: slice | Array) -> "SigmoidDensity":
+    def subset(self, rows: slice | Array) -> SigmoidDensity:
         parts = {name: getattr(self, name)[..., rows] for name in ("scores", "labels", "weights", "verified")}
         return replace(self, **parts)
 

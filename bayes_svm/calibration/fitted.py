@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     import pymc as pm
 
 SLOPES, OFFSETS = 16, 6  # A grid of evenly spread draws stands for them all in a mean.
-FEW_WRONG = 0.03
+# The share of wrong labels is called unknown if its interval passes the first, and starts below the second × its end.
+FEW_WRONG, NEAR_NONE = 0.03, 0.15
 
 
 def sigmoid_model(density: SigmoidDensity, classes: Array, noise: Noise | None) -> "pm.Model":
@@ -72,7 +73,7 @@ class Calibration:
         inference: str,
         plan: Plan,
         class_weights: Array,
-    ) -> tuple["Calibration", Trace]:
+    ) -> tuple[Calibration, Trace]:
         if inference == "nuts":
             draws = _sample_by_nuts(density, classes, noise, plan)
         else:
@@ -184,7 +185,7 @@ class Calibration:
         low, high = hdi(channel.wrong_share(rates, self.class_shares), 0.95)
         share = f"{low:.1%} to {high:.1%} of labels (95% HDI)"
         found = f"Errors that ignore the features account for {share}."
-        if high > FEW_WRONG and low < 0.15 * high:
+        if high > FEW_WRONG and low < NEAR_NONE * high:
             found = f"The data cannot tell label noise from class overlap: noise may account for {share}."
             found += " Give the rate, a prior for it, or some verified labels."
         one_rate = " Every class is taken to have the same rate." * (channel.n_free == 1)

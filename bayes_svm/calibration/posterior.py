@@ -225,7 +225,7 @@ class SigmoidPosterior(ClassifierPosterior[ScoredRows]):
     @classmethod
     def sample(
         cls, training: ScoredRows, reader: ScoreReader, classes: Array, noise: Noise | None, inference: str, plan: Plan
-    ) -> "SigmoidPosterior":
+    ) -> SigmoidPosterior:
         return cls(reader=reader, **training.calibrated(classes, noise, inference, plan, np.ones(len(classes))))
 
     def at(self, X: Table) -> ClassPrediction:

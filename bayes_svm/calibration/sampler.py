@@ -17,6 +17,10 @@ MIXTURE_SIZE = 10  # With more parameters than this, a curved posterior needs Ha
 LEAST_EFFICIENCY = 0.2  # Of independent proposals in a larger posterior, as a share of exact draws.
 # In a small posterior a Hamiltonian step, in Python, costs as much as very many proposals in bulk.
 MOST_THINNING, MOST_THINNING_IF_SMALL = 8, 128
+TUNE = 500  # For Hamiltonian proposals, which start from Laplace's approximation.
+FIRST_WIDTH, NARROWING = 0.9, 2.5  # Of the bins, in logits. Each narrowing cuts their error about fortyfold.
+# The proposal's components in each round of fitting, which stops once it is efficient. The last round only judges it.
+ROUNDS, ROUNDS_IF_LARGE = (1, 1, 4, 4, 4, 12, 12, 12, 0), (1, 1, 0)
 BINNING_ERROR = 0.01  # In the log density, over the posterior. A mean moves by at most as many sds.
 
 
@@ -32,13 +36,13 @@ def approximate_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
 def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
     """Draws of the unconstrained parameters, which `Sigmoid.unpack` reads."""
     fine, mode, root = locate(density)
-    binary, width = len(density.scores) == 2, 0.9
+    binary, width = len(density.scores) == 2, FIRST_WIDTH
     while True:
         coarse = compress(fine, mode, width) if binary else fine
         proposal, efficiency, typical = _fit_proposal(coarse, mode, root, plan.rng)
         if coarse is fine or np.std(coarse.log_density(typical) - fine.log_density(typical)) < BINNING_ERROR:
             break
-        width /= 2.5
+        width /= NARROWING
 
     small = len(mode) <= MIXTURE_SIZE
     if small or efficiency > LEAST_EFFICIENCY:
@@ -54,7 +58,7 @@ def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
 def _by_hamiltonian(density: SigmoidDensity, mode: Array, root: Array, plan: Plan) -> Draws:
     from bayes_svm.mcmc.hamiltonian import HamiltonianChain  # Numba is slow to import.
 
-    tune, sds = 500 if plan.tune is None else plan.tune, np.linalg.norm(root, axis=1)
+    tune, sds = TUNE if plan.tune is None else plan.tune, np.linalg.norm(root, axis=1)
     chains = [
         HamiltonianChain(
             lambda x: density.derivatives(x)[:2], (), mode + root @ rng.standard_normal(len(mode)), tune, rng, sds
@@ -70,7 +74,7 @@ def _fit_proposal(
     """Adapt by importance sampling. Also gives the proposal's efficiency and some typical points."""
     size, funnel = len(mode), Funnel(density.sigmoid, mode)
     fitted = mixture = Mixture(np.ones(1), funnel.centre(root)[None], root[None], df=5.0 + 2 * size)
-    for components in (1, 1, 4, 4, 4, 12, 12, 12, 0) if size <= MIXTURE_SIZE else (1, 1, 0):
+    for components in ROUNDS if size <= MIXTURE_SIZE else ROUNDS_IF_LARGE:
         points, log_q = mixture(600 + 40 * size * len(fitted.shares), rng)
         theta, log_jacobian = funnel.theta(points)
         weights, efficiency = importance(density.log_density(theta) + log_jacobian, log_q)

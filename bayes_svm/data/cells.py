@@ -18,6 +18,7 @@ YEAR_LAST_DATE = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 NAMED_MONTH_DATE = rf"(?:\d\d?[- ]{MONTH}|{MONTH} \d\d?),?[- ]\d{{4}}"
 ANY_DATE = rf"{ISO_DATE}|{YEAR_LAST_DATE}|{NAMED_MONTH_DATE}|\d\d?/\d\d?/\d\d?\b"
+NUMERIC_LABELS = 0.9  # If more of the labels than this are numbers, the others are slips.
 WITH_UNIT = r"[-+(]?\s*[$€£¥]\s*-?[\d.,]+\)?|[-+]?[\d.,]+\s*[%$€£¥]|\([\d.,]+\)"
 
 
@@ -41,10 +42,10 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     if name in table.columns and table.columns.is_unique:
         return table[name]
     names = table.columns.tolist()
-    matches = [x for x in names if x == name] or [x for x in names if key(x) == key(name)]
-    if len(matches) != 1:
+    found = [x for x in names if x == name] or [x for x in names if key(x) == key(name)]
+    if len(found) != 1:
         raise ValueError(f"There is no single column {name!r}. The columns are {list(table)[:30]}.")
-    return table[matches[0]]
+    return table[found[0]]
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -93,9 +94,8 @@ def read_dates(cells: pd.Series, day_first: bool | None = None) -> pd.Series:
     if (named := cells.str.match(NAMED_MONTH_DATE)).any():
         dates = dates.where(~named, pd.to_datetime(cells.where(named), format="mixed", utc=True, errors="coerce"))
     if (bad := dates.isna() & ~is_empty(cells)).any():
-        doubt = ", whose month could be either number" * (
-            day_first is None and bool(re.match(YEAR_LAST_DATE, cells[bad].iloc[0]))
-        )
+        is_ambiguous = day_first is None and re.match(YEAR_LAST_DATE, cells[bad].iloc[0])
+        doubt = ", whose month could be either number" if is_ambiguous else ""
         raise ValueError(
             f"Column {cells.name!r} should hold dates such as 2020-03-31, but has {where(cells, bad)}{doubt}."
         )
@@ -116,7 +116,7 @@ def read_labels(cells: pd.Series, literal: bool = False) -> pd.Series:
         raise ValueError(f"Column {cells.name!r} lacks a label: {where(cells, empty)}. Fill or delete that row.")
     if literal:
         return cells
-    if parse_numbers(cells).notna().mean() > 0.9 and not cells.str.match(r"0\d").any():
+    if parse_numbers(cells).notna().mean() > NUMERIC_LABELS and not cells.str.match(r"0\d").any():
         values = read_numbers(cells, allow_empty=False, hint=f" Mend it, or pass --categorical {cells.name!r}.")
         if (values % 1 == 0).all() and values.abs().max() < 2**53:
             return values.astype(int)

@@ -10,6 +10,7 @@ from bayes_svm.runtime.parallel import thread_map
 
 MOST_ROWS = 50_000  # Beyond this, a basis is too small to remember single rows.
 PROBED_PAIRS, CHECKED_PAIRS, NEIGHBOURS = 1e6, 2000, 40  # Keep the look for copies cheap beside a fit.
+LEAST_PROBED = 200  # Rows. Fewer could miss a small share of copies.
 GAP = 1.5  # Copies are within some distance r of each other, and few other rows are within GAP × r.
 LEAST_CLARITY = 3.5  # Of that gap, in standard errors.
 LEAST_AGREEMENT = 0.9  # Of the copies' labels.
@@ -22,7 +23,7 @@ def near_copies(rows: TrainingRows) -> Array | None:
     Z, labels = rows.Z, rows.labels
     if not isinstance(Z, np.ndarray) or not NEIGHBOURS < len(Z) <= MOST_ROWS:
         return None
-    distances, neighbours = _nearest(Z, min(len(Z), max(int(PROBED_PAIRS / len(Z)), 200)))
+    distances, neighbours = _nearest(Z, min(len(Z), max(int(PROBED_PAIRS / len(Z)), LEAST_PROBED)))
     radius = _radius_before_gap(distances)
     if radius is None:
         return None
@@ -55,7 +56,7 @@ def _recur_by_chance(sizes: Array) -> bool:
 
 def _nearest(Z: Array, count: int) -> tuple[Array, Array]:
     """The distances and numbers of the nearest other rows to each of the first `count`."""
-    Z = Z - np.median(Z[:99], axis=0)
+    Z = Z - np.median(Z[:99], axis=0)  # Any rough centre keeps rounding out of the distances.
     norms = squared_norms(Z)
 
     def of_block(block: slice) -> tuple[Array, Array]:

@@ -25,6 +25,7 @@ FEW_CATEGORIES = 6  # So few texts are categories even if most are numbers, as i
 ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z]I[dD]")
 ROW_NUMBER_NAME = re.compile(r"(?i)unnamed.*|index|row([\s_.]?(names?|numbers?))?|no\.?|#")
 CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}  # In days.
+BUNCHED = 0.9  # Dates whose places on a cycle's unit circle have a longer mean than this all fall together.
 NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "timedelta", "timedelta64"}
 DATE_KINDS = {"date", "datetime", "datetime64", "period"}
 
@@ -131,7 +132,7 @@ class Encoder:
     columns: Sequence[NumberColumn | TextColumn]
 
     @classmethod
-    def fit(cls, X: Table, baselines: bool = False) -> "Encoder | None":
+    def fit(cls, X: Table, baselines: bool = False) -> Encoder | None:
         """None unless X is a frame that has names or needs encoding. Every column that cannot be used is named.
 
         With `baselines`, each column's commonest category is the one that the others are measured from.
@@ -280,5 +281,5 @@ def _cycles_in(days: Array) -> list[str]:
     return [
         cycle
         for cycle, length in CYCLES.items()
-        if span >= 2 * length and abs(np.exp(2j * np.pi * days / length).mean()) < 0.9
+        if span >= 2 * length and abs(np.exp(2j * np.pi * days / length).mean()) < BUNCHED
     ]

@@ -17,6 +17,7 @@ from bayes_svm.data.checks import numbers
 from bayes_svm.data.encoding import as_frame
 
 SLACK = 1e-3  # Probabilities that went through rounding can stray this far outside [0, 1].
+FLOORS = 1e-15, 0.01  # What stands in for a probability of 0 lies between rounding error and a coarse vote share.
 CHECKED_ROWS = 5000  # Plenty to show columns in the wrong order.
 CLEAR_SDS = 2.0  # Beyond what the best of all orders could gain by chance.
 
@@ -25,18 +26,22 @@ CLEAR_SDS = 2.0  # Beyond what the best of all orders could gain by chance.
 class ScoreReader:
     """Reads new rows as scores of shape (rows, 1) for two classes, or (rows, classes)."""
 
-    n_classes: int
+    classes: Array
     floor: float | None  # None for margins. For probabilities, it stands in for 0.
     names: Array | None = None  # The score columns of a frame, in the order of the classes.
     classifier: Any = None  # A fitted classifier that scores the rows. Without one, they are scores already.
 
     @classmethod
-    def of_columns(cls, scores: Table, classes: Array) -> "ScoreReader":
+    def of_columns(cls, scores: Table, classes: Array) -> ScoreReader:
         """For margins. It remembers the names of a frame's columns, if there are several."""
         frame = as_frame(scores)
         if frame is None or frame.shape[1] == 1:
-            return cls(len(classes), None)
-        return cls(len(classes), None, in_class_order(frame.columns.to_numpy(object), classes))
+            return cls(classes, None)
+        return cls(classes, None, in_class_order(frame.columns.to_numpy(object), classes))
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
 
     def __call__(self, X: Table) -> Array:
         if self.classifier is not None:
@@ -52,19 +57,22 @@ class ScoreReader:
         return score_table(X)
 
     def on_logit_scale(self, table: Array) -> Array:
+        if table.shape[1] != self.n_classes and (table.shape[1], self.n_classes) != (1, 2):
+            listed = f"{self.n_classes} classes: {self.classes.tolist()[:20]}"  # One too many is often a misspelling.
+            raise ValueError(f"scores has {table.shape[1]} column(s), but there are {listed}.")
         if self.floor is not None:
             if not are_probabilities(table):
                 raise ValueError(f"scores run from {table.min():g} to {table.max():g}, so are not probabilities.")
-            if table.shape[1] == 1 and self.n_classes == 2:
+            if table.shape[1] == 1:
                 table = np.hstack([1 - table, table])
             table = np.log(np.clip(table, self.floor, 1))
-        return per_class_scores(table, self.n_classes)
+        return table[:, 1:] - table[:, :1] if table.shape[1] == 2 else table
 
 
 def probability_floor(table: Array) -> float:
     """An exact 0 means "below the model's resolution", not "infinitely sure"."""
     nearest = np.minimum(table, 1 - table)
-    return float(np.clip(nearest.min(where=nearest > 0, initial=1) / 2, 1e-15, 0.01))
+    return float(np.clip(nearest.min(where=nearest > 0, initial=1) / 2, *FLOORS))
 
 
 def classifier_output(fitted: Any, X: Table) -> Array:
@@ -116,19 +124,3 @@ def check_columns_predict(scores: Array, labels: Array, classes: Array, names: A
 
 def are_probabilities(scores: Array) -> bool:
     return bool(-SLACK <= scores.min() <= scores.max() <= 1 + SLACK)
-
-
-def check_one_for_each(scores: Array, classes: Array) -> None:
-    """It lists the classes, since one too many is often a misspelt label."""
-    if scores.shape[1] != len(classes) and (scores.shape[1], len(classes)) != (1, 2):
-        listed = classes.tolist()[:20]
-        raise ValueError(f"scores has {scores.shape[1]} column(s), but there are {len(classes)} classes: {listed}.")
-
-
-def per_class_scores(scores: Array, n_classes: int) -> Array:
-    """One column for two classes, and otherwise one for each class."""
-    if scores.shape[1] == n_classes == 2:
-        return scores[:, 1:] - scores[:, :1]
-    if scores.shape[1] != (1 if n_classes == 2 else n_classes):
-        raise ValueError(f"scores has {scores.shape[1]} column(s), but there are {n_classes} classes.")
-    return scores

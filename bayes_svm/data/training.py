@@ -12,8 +12,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import entr
 
-from bayes_svm.arrays import Array, Matrix, dense, row_blocks
+from bayes_svm.arrays import SAMPLE_ROWS, Array, Matrix, dense, row_blocks
 from bayes_svm.data.words import column_counts
+
+RARE_SHARE = 5  # A sample holds at least one over this of an equal share of each class.
+MOST_LEFT_OUT = 0.02  # Of the total weight. Copies beyond that are a common value, not one observation.
+DISCRETE_VALUES = 50  # A column with more is a measurement, whose values do not recur by chance.
+ROOM = 3  # In nats. Rows recur by chance unless the columns can make e³, or 20, times as many.
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class TrainingRows:
     groups: Array | None = None  # Numbered from 0. Rows of one group are not independent.
 
     @classmethod
-    def unmerged(cls, Z: Matrix, labels: Array, weights: Array, classes: int = 2) -> "TrainingRows":
+    def unmerged(cls, Z: Matrix, labels: Array, weights: Array, classes: int = 2) -> TrainingRows:
         """The rows as they stand."""
         return cls(Z, labels.astype(int), weights, np.ones(len(labels)), np.zeros(len(labels), bool), np.ones(classes))
 
@@ -82,11 +87,11 @@ class TrainingRows:
     def signs(self, positive: int) -> Array:
         return np.where(self.labels == positive, 1.0, -1.0)
 
-    def head(self, size: int) -> "TrainingRows":
+    def head(self, size: int) -> TrainingRows:
         """About `size` rows, among them up to a fifth of an equal share of every class, however rare."""
         if len(self) <= size:
             return self
-        floor = max(size // (5 * self.n_classes), 1)
+        floor = max(size // (RARE_SHARE * self.n_classes), 1)
         rare = [np.flatnonzero(self.labels == k)[:floor] for k in range(self.n_classes)]
         taken = np.union1d(np.arange(size), np.concatenate(rare))
         by_row = ["Z", "labels", "weights", "share", "verified"] + ["groups"] * (self.groups is not None)
@@ -102,7 +107,7 @@ class RowMap:
     index: pd.Index | None
 
     @classmethod
-    def of_weighted(cls, weights: Array, index: pd.Index | None) -> "RowMap":
+    def of_weighted(cls, weights: Array, index: pd.Index | None) -> RowMap:
         """For a fit that only drops the rows of weight 0."""
         return cls(np.where(weights > 0, np.cumsum(weights > 0) - 1, -1), weights, index)
 
@@ -152,21 +157,21 @@ def merge_rows(
     separate = np.r_[False, values[1:] == values[:-1]]
     separate[:-1] |= separate[1:].copy()
     separate |= merged.max() > 1 and _bound_to_recur(Z)
-    observation = np.where(separate, 1.0, max(1.0, 0.02 * merged.sum()))
+    observation = np.where(separate, 1.0, max(1.0, MOST_LEFT_OUT * merged.sum()))
     share, groups = np.minimum(observation / merged, 1), None if groups is None else groups[kept]
     return TrainingRows(Z, labels[kept], merged, share, verified[kept], class_weights, groups), place
 
 
 def _bound_to_recur(distinct: Matrix) -> bool:
     """Whether the columns are discrete, and the rows already fill much of the space that they span."""
-    head, entropy = distinct[:2048], 0.0
+    head, entropy, most = distinct[:SAMPLE_ROWS], 0.0, np.log(distinct.shape[0]) + ROOM
     used = column_counts(head) / head.shape[0]
-    if np.sum(entr(used) + entr(1 - used)) > np.log(distinct.shape[0]) + 3:  # Spares the loop on words.
+    if np.sum(entr(used) + entr(1 - used)) > most:  # Spares the loop on words.
         return False
     for j in np.flatnonzero(used):
         counts = np.unique(dense(head[:, [j]]), return_counts=True)[1]
         entropy += entr(counts / counts.sum()).sum()
-        if len(counts) > 50 or entropy > np.log(distinct.shape[0]) + 3:
+        if len(counts) > DISCRETE_VALUES or entropy > most:
             return False
     return True
 

@@ -14,6 +14,7 @@ from bayes_svm.data.checks import MOST_CLASSES, class_numbers, encode_labels
 from bayes_svm.data.encoding import as_frame
 
 MOST_CONFUSIONS = 5_000_000  # Annotators × classes². Each is drawn at every step.
+UNSHARED = 0.8  # A column with more of its values to itself than this is no annotator's.
 PIVOT = (
     "y must have a row for each row of X and a column for each annotator. If it has a row for each vote, use "
     'y.pivot(index="item", columns="annotator", values="label").reindex(X.index), with your own column names.'
@@ -28,7 +29,7 @@ class Votes:
     audited: bool  # Whether the last annotator is the trusted one.
 
     @classmethod
-    def read(cls, y: Any, trusted: Hashable | None, rows: int, known: Array | None = None) -> "Votes":
+    def read(cls, y: Any, trusted: Hashable | None, rows: int, known: Array | None = None) -> Votes:
         """Annotators who gave no vote are left out. The classes are those voted for, unless they are `known`."""
         frame = _as_frame(y, rows)
         if trusted is not None:
@@ -79,10 +80,10 @@ class Votes:
         shape = self.table.shape[0], len(self.classes)
         return sparse.csr_array((values, self.table.data - 1, self.table.indptr), shape).toarray()
 
-    def of_rows(self, rows: Array) -> "Votes":
+    def of_rows(self, rows: Array) -> Votes:
         return replace(self, table=self.table[rows])
 
-    def among(self, classes: Array) -> "Votes":
+    def among(self, classes: Array) -> Votes:
         """The same votes, numbered within a classifier's `classes`."""
         places = class_numbers(self.classes, classes)
         table = self.table.copy()
@@ -126,7 +127,7 @@ def _check_columns(cast: list[pd.Series], rows: int) -> None:
     for votes, own in zip(cast, values, strict=True):
         is_apart = len(cast) > 1 and len(votes) == rows and all(len(other) == rows for other in cast)
         unshared = sum(users[value] == 1 for value in own)
-        if len(own) > MOST_CLASSES or (is_apart and unshared > max(0.8 * len(own), 1)):
+        if len(own) > MOST_CLASSES or (is_apart and unshared > max(UNSHARED * len(own), 1)):
             raise ValueError(f"y's column {votes.name!r} does not hold the same classes as the others. {PIVOT}")
 
 

@@ -111,7 +111,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
             if not frozen and len(np.unique(labels[kept])) < len(classes):
                 raise ValueError("cv never tests one of the classes, so that class cannot be calibrated.")
             floor = None if hasattr(scored.classifier, "decision_function") else probability_floor(scored.table[kept])
-            reader = ScoreReader(len(classes), floor, classifier=scored.classifier)
+            reader = ScoreReader(classes, floor, classifier=scored.classifier)
             scores = reader.on_logit_scale(scored.table[kept])
             density = SigmoidDensity.build(scores, labels[kept], weights[kept], checked[kept], self.noise, True)
             training = ScoredRows(density, RowMap.of_weighted(weights, index), voted=voted and voted.among(classes))
@@ -133,7 +133,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         weights: Array,
         splits: list[tuple[Array, Array]],
         rng: np.random.Generator,
-    ) -> "OutOfFold":
+    ) -> OutOfFold:
         """A few probes are kept out of every fold's training, so that all the folds' models can be compared there."""
         probes = choose_probes(labels, weights, rng)
         tasks = [(np.setdiff1d(train, probes), np.r_[test, probes]) for train, test in splits]
@@ -154,7 +154,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         """A classifier that can read categories or empty cells gets them as they are. Only trying tells."""
         try:
             return fit(X), None, X
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             if (encoder := Encoder.fit(X)) is None:
                 raise
             return fit(encoded := encoder.transform(X)), encoder, encoded

@@ -51,15 +51,13 @@ class Fitter:
     @classmethod
     def of(
         cls, estimator: Any, y: Array, weights: Array | None, groups: Column | None, parameters: dict[str, Any]
-    ) -> "Fitter":
+    ) -> Fitter:
         """Weights go to the last step of a pipeline, through any search. A search gets the groups if it uses them."""
         last, prefix, parameters = estimator, "", dict(parameters)
         while isinstance(last, Pipeline) or _is_a_search(last):
             if isinstance(last, Pipeline):
-                last, prefix = (
-                    last[-1],
-                    prefix + f"{last.steps[-1][0]}__" * (not get_config()["enable_metadata_routing"]),
-                )
+                name, last = last.steps[-1]
+                prefix += "" if get_config()["enable_metadata_routing"] else f"{name}__"
                 continue
             if groups is not None and get_routing_for_object(last.cv).consumes("split", ["groups"]):
                 parameters[f"{prefix}groups"] = groups

@@ -7,7 +7,7 @@ from bayes_svm.arrays import Array, Column, Seed, Table
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.posterior import ScoredRows, SigmoidPosterior
 from bayes_svm.data.checks import check_choice, encode_labels, row_count, row_index, row_mask, row_weights
-from bayes_svm.data.scores import ScoreReader, check_columns_predict, check_one_for_each, probability_floor
+from bayes_svm.data.scores import ScoreReader, check_columns_predict, probability_floor
 from bayes_svm.data.training import RowMap
 from bayes_svm.estimators.base import fitted_posterior
 from bayes_svm.estimators.classifier import SigmoidClassifier
@@ -66,7 +66,6 @@ class BayesianPlatt(SigmoidClassifier[SigmoidPosterior]):
         checked, kept = row_mask(verified, "verified", len(labels)), slice(None) if weights.all() else weights > 0
         reader, row_map = ScoreReader.of_columns(X, classes), RowMap.of_weighted(weights.copy(), index)
         table = reader.table(X)
-        check_one_for_each(table, classes)
         if self.score_type == "probability":
             reader = replace(reader, floor=probability_floor(table[kept]))
         with running(self.n_jobs, self.progress):

@@ -80,7 +80,7 @@ class Averages:
     as_array: bool  # Whether the predictor was given an array.
 
     @classmethod
-    def over(cls, predictor: Predictor, X: Table | None, encoder: Encoder | None = None) -> "Averages":
+    def over(cls, predictor: Predictor, X: Table | None, encoder: Encoder | None = None) -> Averages:
         if X is None or (rows := typical_rows(X)) is None:
             raise ValueError(
                 f"Effects need X, a table of at most {MOST_COLUMNS:,} columns. A model keeps a sample of its own, "

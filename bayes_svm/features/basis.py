@@ -23,7 +23,7 @@ class Basis:
     projection: Array
 
     @classmethod
-    def on(cls, kernel: Kernel, rows: Matrix) -> "Basis":
+    def on(cls, kernel: Kernel, rows: Matrix) -> Basis:
         """Use `rows` as landmarks, less those that the others already span."""
         landmarks = kernel.as_landmarks(rows)
         kept, projection = whitening(kernel(rows, landmarks))
@@ -38,7 +38,7 @@ class Basis:
         """Whether it came from `without_landmarks`."""
         return self.size > 1 and np.array_equal(self.projection, np.eye(self.size))
 
-    def without_landmarks(self) -> tuple["Basis", Array]:
+    def without_landmarks(self) -> tuple[Basis, Array]:
         """For the linear kernel: the basis φ·R and the rotation R, chosen so that φ·R depends on the span alone."""
         directions = (self.landmarks.T @ self.projection).T
         fixed = np.random.default_rng(0).standard_normal(directions.shape[::-1])
@@ -71,7 +71,7 @@ def padded_alike(bases: Sequence[Basis]) -> list[Basis]:
 
 def linear_basis(Z: Matrix) -> Basis | None:
     """An exact basis for the linear kernel: the rows' span if there are more columns than rows."""
-    if Z.shape[1] <= Z.shape[0] + 50:
+    if Z.shape[1] <= Z.shape[0] + 50:  # Finding the span does not pay for so few columns.
         return None
     basis = Basis.on(Kernel("linear"), Z)
     return basis.without_landmarks()[0] if isinstance(Z, np.ndarray) else basis

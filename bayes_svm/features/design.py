@@ -91,7 +91,7 @@ class DenseDesign:
 
         return np.concatenate(thread_map(of_block, row_blocks(*self.values.shape)))
 
-    def subset(self, rows: slice) -> "DenseDesign":
+    def subset(self, rows: slice) -> DenseDesign:
         return DenseDesign(self.values[rows].copy())
 
     def dense_rows(self, rows: Array) -> Array:
@@ -103,7 +103,7 @@ class SparseDesign:
     values: sparse.csr_array
 
     @classmethod
-    def with_intercept(cls, Z: Matrix) -> "SparseDesign":
+    def with_intercept(cls, Z: Matrix) -> SparseDesign:
         return cls(sparse.hstack([sparse.csr_array(Z), sparse.csr_array(np.ones((Z.shape[0], 1)))], format="csr"))
 
     @property

@@ -29,7 +29,7 @@ class LearnedKernel(Kernel):
     leeway: float = 1.0  # Divides the variance that is added beyond the range.
 
     @classmethod
-    def for_rows(cls, Z: Array) -> "LearnedKernel":
+    def for_rows(cls, Z: Array) -> LearnedKernel:
         """Every column counts alike, and two typical rows are about one unit of each distance apart."""
         head, columns = Z[:KNOT_ROWS], Z.shape[1]
         distinct = [np.unique(column) for column in np.vstack([head, Z.min(axis=0), Z.max(axis=0)]).T]

@@ -70,7 +70,7 @@ class PrecomputedKernel(OwnKernel):
     self_similarity: float  # k(x, x), which new rows do not bring. −∞ unless it is the same for all training rows.
 
     @classmethod
-    def with_rows(cls, gram: Matrix, row_map: RowMap) -> tuple["PrecomputedKernel", Array]:
+    def with_rows(cls, gram: Matrix, row_map: RowMap) -> tuple[PrecomputedKernel, Array]:
         """`gram` holds the fitted rows of the user's matrix."""
         if (shape := (len(row_map.place), gram.shape[1]))[0] != shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {shape}.")

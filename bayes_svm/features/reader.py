@@ -18,7 +18,7 @@ class ColumnReader(BaseEstimator):
     def __init__(self, feature_map: Any = None) -> None:
         self.feature_map = feature_map
 
-    def fit(self, X: Table) -> "ColumnReader":
+    def fit(self, X: Table) -> ColumnReader:
         validate_data(self, X, skip_check_array=True)
         return self
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bayes_svm.arrays import Array, Matrix, row_blocks, squared_norms
+from bayes_svm.arrays import SAMPLE_ROWS, Array, Matrix, row_blocks, squared_norms
 from bayes_svm.data.words import FILLED, column_counts
 
 ONE_UNIT = 5  # Columns whose sds mostly differ by less than this factor are taken to share a unit.
@@ -22,18 +22,18 @@ class Scaler:
     scale: Array
 
     @classmethod
-    def identity(cls, columns: int) -> "Scaler":
+    def identity(cls, columns: int) -> Scaler:
         return cls(np.zeros(columns), np.ones(columns))
 
     @classmethod
-    def fit(cls, X: Matrix, weights: Array) -> "Scaler":
+    def fit(cls, X: Matrix, weights: Array) -> Scaler:
         """The rows must be in no meaningful order, because the first ones set the outlier fence."""
         shares = weights / weights.sum()
         if not isinstance(X, np.ndarray):
             mean, squares = shares @ X, shares @ X.power(2)
             variance = squares - mean**2
             return cls(np.zeros_like(mean), np.sqrt(np.where(variance > 1e-12 * squares, variance, 1)))
-        head = np.sort(X[:2048], axis=0)
+        head = np.sort(X[:SAMPLE_ROWS], axis=0)
         low, middle, high = head[[len(head) // 20, len(head) // 2, -1 - len(head) // 20]]
         reach = np.where(high > low, FENCE * (high - low), np.inf)
         mean, squares = np.zeros((2, X.shape[1]))
@@ -46,7 +46,7 @@ class Scaler:
         return cls(middle + mean, np.where(sd > 1e-15 * np.abs(middle), sd, 1))
 
     @classmethod
-    def of_words(cls, X: sparse.csr_array, weights: Array) -> "Scaler":
+    def of_words(cls, X: sparse.csr_array, weights: Array) -> Scaler:
         """A rare word divided by its sd would outweigh all the others, so words are left as they are.
 
         A measurement among them is standardised, and any column of far larger values shrunk, to a word's size.
@@ -60,7 +60,7 @@ class Scaler:
             centre[measured], scale[measured] = standard.centre, standard.scale / typical
         return cls(centre, scale)
 
-    def pooled(self) -> "Scaler":
+    def pooled(self) -> Scaler:
         """For thousands of columns in one unit, such as genes: with few rows, the quietest are not to be magnified."""
         low, middle, high = np.quantile(self.scale, [0.1, 0.5, 0.9])
         return Scaler(self.centre, (self.scale + middle) / 2) if high < ONE_UNIT * low else self
@@ -102,7 +102,8 @@ def scale_of(Z: Matrix, weights: Array) -> float:
 
 def total_variance(Z: Matrix, weights: Array, centred: bool) -> float:
     """About the mean squared distance of a row from the centre (or the origin), which sets a kernel's width."""
-    Z, shares = Z[:2048], weights[:2048] / weights[:2048].sum()
+    Z, weights = Z[:SAMPLE_ROWS], weights[:SAMPLE_ROWS]
+    shares = weights / weights.sum()
     if centred and not sparse.issparse(Z):
         Z = Z - np.median(Z, axis=0)
     squares = squared_norms(Z)

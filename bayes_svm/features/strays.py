@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import SAMPLE_ROWS, Array
 from bayes_svm.data.training import RowMap
 
-FEWEST_ROWS, SAMPLE_ROWS = 20, 2048  # Too few to tell a stray by; enough for a median.
+FEWEST_ROWS = 20  # Fewer are too few to tell a stray by.
 MOST_STRAYS, NAMED = 5, 3  # In one column; in the warning.
 GAP = 10  # Strays are this many times as far from the median as any other cell, which the end of a long tail is not.
 MOSTLY = 0.9  # A column with so much of one value, such as a rare word's count, is nothing but tail.

@@ -23,7 +23,7 @@ class TextMap:
     others: Encoder | None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, column: str) -> "TextMap":
+    def of(cls, table: pd.DataFrame, column: str) -> TextMap:
         others = Encoder.fit(table.drop(columns=column)) if table.shape[1] > 1 else None
         try:
             vectorizer = TfidfVectorizer().fit(as_text(table[column]))

@@ -9,12 +9,13 @@ from bayes_svm.arrays import Array
 LEAST_WINDOW, LEAST_MOVES = 15, 5  # Fewer steps, or accepted moves, say too little of a covariance.
 ENOUGH_MOVES = 2  # For each parameter, to estimate a covariance.
 WORTHY_STRETCH = 2.0  # A direction whose variance is off by a smaller factor is left alone: that may be noise.
+LAST_WINDOW_END, GROWTH = 0.85, 1.4  # The rest of warm-up is left for the step size to settle.
 LENGTHENING = 0.5  # Set by experiment, on horseshoe priors and funnels.
 
 
 def window_ends(tune: int) -> list[int]:
     """The warm-up steps after which the shape is estimated again, from windows that grow."""
-    ends = {int(0.85 * tune / 1.4**k) for k in range(30)}
+    ends = {int(LAST_WINDOW_END * tune / GROWTH**k) for k in range(30)}
     return sorted(end for end in ends if end >= LEAST_WINDOW)
 
 
@@ -35,11 +36,11 @@ class Metric(NamedTuple):
     variances: Array
 
     @classmethod
-    def diagonal(cls, scale: Array) -> "Metric":
+    def diagonal(cls, scale: Array) -> Metric:
         return cls(scale, np.empty((0, len(scale))), np.empty(0))
 
     @classmethod
-    def fit(cls, positions: Array, gradients: Array) -> "tuple[Metric, float] | None":
+    def fit(cls, positions: Array, gradients: Array) -> tuple[Metric, float] | None:
         """Solve Σ cov(gradient) Σ = cov(position), which is exact for a Gaussian even from points in transit.
 
         A parameter with heavy tails is wider than that says, and is given its own width. It needs longer paths too,

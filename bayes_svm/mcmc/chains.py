@@ -47,7 +47,7 @@ class Plan:
     rng: np.random.Generator
 
     @classmethod
-    def checked(cls, draws: int, chains: int, tune: int | None, random_state: Seed) -> "Plan":
+    def checked(cls, draws: int, chains: int, tune: int | None, random_state: Seed) -> Plan:
         check_count(1, draws=draws, chains=chains)
         check_count(0, tune=tune or 0)
         if isinstance(random_state, int):
@@ -55,7 +55,7 @@ class Plan:
         # A new generator, since the user's may be unable to spawn.
         return cls(draws, chains, tune, np.random.default_rng(np.random.default_rng(random_state).integers(2**63)))
 
-    def split(self, count: int) -> list["Plan"]:
+    def split(self, count: int) -> list[Plan]:
         return [replace(self, rng=rng) for rng in self.rng.spawn(count)]
 
     def streams(self) -> list[np.random.Generator]:

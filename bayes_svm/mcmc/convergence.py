@@ -11,6 +11,8 @@ from bayes_svm.runtime.parallel import thread_map
 
 MAX_RHAT, MIN_ESS = 1.01, 400  # The limits that ArviZ and Stan recommend.
 MOST_DIVERGING = 0.01  # Of the draws.
+# A parameter that batch means put within these is so far inside the limits that ArviZ need not be asked.
+CLEAR_RHAT, CLEAR_ESS, CLEAR_TAIL_ESS = 1.005, 1000, 700
 
 
 class Convergence(StrEnum):
@@ -24,7 +26,7 @@ class Verdict(NamedTuple):
     text: str
 
     @classmethod
-    def failure(cls, reason: str) -> "Verdict":
+    def failure(cls, reason: str) -> Verdict:
         return cls(Convergence.NOT_CONVERGED, f"Not converged: {reason}")
 
     @property
@@ -90,8 +92,7 @@ def find_shortfall(values: Array, diverging: Array | None = None) -> Shortfall |
 
 
 def _doubt(values: Array) -> Array:
-    """Above 1 unless the draws, and their distances from the mean, have R-hat under 1.005 and ESS over 1,000,
-    and their tails an ESS over 700."""
+    """Above 1 unless the draws, their tails and their distances from the mean all pass clearly, in 20 batches each."""
     chains, draws, size = values.shape
     length = draws // 20
     x = values[:, draws - 20 * length :].reshape(20 * chains, length, size)
@@ -100,7 +101,8 @@ def _doubt(values: Array) -> Array:
     for tail in (x <= some[len(some) // 20], x >= some[-1 - len(some) // 20]):
         shares = tail.sum(axis=1, dtype=np.int32) / length
         share = shares.mean(axis=0)
-        doubt = np.maximum(doubt, 700 * shares.var(axis=0, ddof=1) / (len(shares) * share * (1 - share) + 1e-300))
+        inverse_ess = shares.var(axis=0, ddof=1) / (len(shares) * share * (1 - share) + 1e-300)
+        doubt = np.maximum(doubt, CLEAR_TAIL_ESS * inverse_ess)
     for _ in ("as they are", "folded"):
         means = average @ x
         x = x - means.mean(axis=0)
@@ -108,6 +110,7 @@ def _doubt(values: Array) -> Array:
         with np.errstate(all="ignore"):
             by_half = means.reshape(2 * chains, 10, size).mean(axis=1).var(axis=0, ddof=1) / variance
             ess = len(means) * variance / means.var(axis=0, ddof=1)
-            doubt = np.maximum(doubt, np.maximum((by_half - 1 / (10 * length)) / 0.01, 1000 / ess))
+            rhat_excess = (by_half - 1 / (10 * length)) / 2
+            doubt = np.maximum(doubt, np.maximum(rhat_excess / (CLEAR_RHAT - 1), CLEAR_ESS / ess))
         np.abs(x, out=x)
     return np.where(np.isnan(doubt) | (some[0] == some[-1]), np.inf, doubt)

@@ -17,7 +17,7 @@ class Histogram:
     log_heights: Array
 
     @classmethod
-    def of(cls, log_density: Callable[[Array], Array], lows: Array, highs: Array, cells: int) -> "Histogram":
+    def of(cls, log_density: Callable[[Array], Array], lows: Array, highs: Array, cells: int) -> Histogram:
         """Zoom in from the box between `lows` and `highs`, with so many `cells` along each side."""
         places = np.indices([cells] * len(lows)).reshape(len(lows), -1).T
         while True:
@@ -38,6 +38,5 @@ class Histogram:
     def __call__(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Points, and their log density up to a constant."""
         chosen = rng.permutation(np.repeat(np.arange(len(self.centres)), rng.multinomial(count, self.shares)))
-        return self.centres[chosen] + self.widths * (rng.random((count, len(self.widths))) - 0.5), self.log_heights[
-            chosen
-        ]
+        within_cells = self.widths * (rng.random((count, len(self.widths))) - 0.5)
+        return self.centres[chosen] + within_cells, self.log_heights[chosen]

@@ -6,6 +6,8 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 
+WIDE_SHARE, WIDENING = 0.2, 1.7  # Of the wider proposals; see `with_wide_copies`.
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -33,12 +35,13 @@ class Mixture:
         z = (points - self.means[:, None]) @ np.linalg.inv(self.roots).mT
         return self._log_kernel(z) + (np.log(self.shares) - np.linalg.slogdet(self.roots)[1])[:, None]
 
-    def with_wide_copies(self) -> "Mixture":
+    def with_wide_copies(self) -> Mixture:
         """A share of wider proposals keeps a chain from sticking where the fit has missed some mass."""
-        shares, roots = np.r_[0.8 * self.shares, 0.2 * self.shares], np.concatenate([self.roots, 1.7 * self.roots])
+        shares = np.r_[(1 - WIDE_SHARE) * self.shares, WIDE_SHARE * self.shares]
+        roots = np.concatenate([self.roots, WIDENING * self.roots])
         return Mixture(shares, np.tile(self.means, (2, 1)), roots, self.df)
 
-    def refit(self, points: Array, weights: Array, components: int) -> "Mixture":
+    def refit(self, points: Array, weights: Array, components: int) -> Mixture:
         """A few EM steps. New components start as slices along the points' longest axis."""
         mixture, overall = self, _moments(points, weights)
         for step in range(4):

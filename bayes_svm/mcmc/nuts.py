@@ -1,5 +1,6 @@
 """NUTS, through PyMC."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,6 +22,9 @@ STATISTICS = {"logp": "lp", "mean_tree_accept": "acceptance_rate", "depth": "tre
 KEPT = ("lp", "acceptance_rate", "n_steps", "diverging", "energy", "step_size", "tree_depth")
 LOST_RHAT = 1.1  # Above this a chain is somewhere else, and not just slow.
 LONGER = 4  # How many times longer a second run is.
+RESTART_TUNE = 1000  # Ample, since there is no third try.
+# For PyMC's own NUTS. Python's default on Linux would run the user's script again in each worker.
+START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 def sample_nuts(model: pm.Model, plan: Plan, sampler: str, target_accept: float) -> Trace:
@@ -50,7 +54,7 @@ def _run_with_retries(
 
     posterior, draws = attempt(1)
     if draws.shortfall and draws.shortfall.rhat > LOST_RHAT and plan.tune is None:
-        start, plan = climbed_point(model, plan.rng), replace(plan, tune=1000)
+        start, plan = climbed_point(model, plan.rng), replace(plan, tune=RESTART_TUNE)
         posterior, draws = attempt(1)
     # More draws mend neither divergences nor a run too short to pass.
     if draws.shortfall and not draws.shortfall.divergences and plan.draws * plan.chains >= 4 * MIN_ESS:
@@ -64,6 +68,7 @@ def _run(model: pm.Model, plan: Plan, sampler: str, options: dict, start: dict |
         tune=plan.tune,
         chains=plan.chains,
         cores=min(thread_count(), plan.chains),
+        mp_ctx=START_METHOD,
         model=model,
         initvals=start,
         nuts_sampler=sampler,

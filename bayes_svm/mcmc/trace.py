@@ -27,7 +27,7 @@ class Trace:
     coords: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of_tree(cls, tree: "xr.DataTree") -> "Trace":
+    def of_tree(cls, tree: "xr.DataTree") -> Trace:
         posterior = tree["posterior"].to_dataset()
         stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else {}
         dims = {str(name): values.dims[2:] for name, values in (*posterior.items(), *stats.items())}
@@ -53,12 +53,11 @@ class Trace:
         """The number of draws, over all chains."""
         return int(np.prod(self.shape))
 
-    def thinned_to(self, most: int) -> "Trace":
+    def thinned_to(self, most: int) -> Trace:
         """With about `most` draws in all, or fewer."""
         every = -(-self.size // most)
-        posterior, stats = (
-            {name: x[:, ::every] for name, x in part.items()} for part in (self.posterior, self.sample_stats)
-        )
+        posterior = {name: x[:, ::every] for name, x in self.posterior.items()}
+        stats = {name: x[:, ::every] for name, x in self.sample_stats.items()}
         return replace(self, posterior=posterior, sample_stats=stats, thinning=self.thinning * every)
 
     def flat(self, name: str) -> Array:

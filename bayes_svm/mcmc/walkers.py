@@ -20,6 +20,9 @@ LEAST_MOVES, MOST_ROUNDS = 6, 40  # Warm-up goes on until the walkers have moved
 # A quarter turn forgets the start. Turning further anticorrelates the draws, which sharpens their means but slows
 # their spread, and serves the directions in which the posterior is wider than it was thought to be.
 HALF_TURNS, REJECTION_GOAL = (0.55, 0.8), 0.14
+LEAST_REJECTION = 0.03  # A round with less was lucky, and must not cut the steps too far.
+GAINS = 0.6, 0.4  # The steps follow the rejections to the first power in the first round, and to the second later.
+STEADY = 0.6, 1.5  # Warm-up may end once a round changes the steps by a factor within these.
 
 _accepts = numba.njit(inline="always")(accepts)
 
@@ -74,9 +77,9 @@ class Walkers:
         while rounds * ROUND * len(self.z) < self.tune or (not settled and rounds < MOST_ROUNDS):
             _, acceptance, moved = np.sum([self._move() for _ in range(ROUND)], axis=0)
             rounds, moves, rejection = rounds + 1, moves + moved.mean(), 1 - acceptance.mean() / ROUND
-            before, change = round(self.steps), (max(rejection, 0.03) / REJECTION_GOAL) ** (0.6 if rounds <= 2 else 0.4)
+            before, change = round(self.steps), (max(rejection, LEAST_REJECTION) / REJECTION_GOAL) ** GAINS[rounds > 2]
             self.steps = float(np.clip(before * change, 1, MOST_STEPS))
-            settled = moves > LEAST_MOVES and 0.6 < self.steps / before < 1.5
+            settled = moves > LEAST_MOVES and STEADY[0] < self.steps / before < STEADY[1]
             if not settled and moved.any():  # A start that no path leaves is given up.
                 places = np.where(moved > 0, np.arange(len(moved)), self.rng.choice(np.flatnonzero(moved), len(moved)))
                 self.z[:], self.log_density = self.z[places], self.log_density[places]

@@ -109,10 +109,8 @@ class RegressionPrior:
 
     def log_densities(self, likelihood: str, values: dict[str, Array]) -> dict[str, Array]:
         """Of each variable given those above it, for a vector of draws of each."""
-        found, spectrum = (
-            {name: x.logpdf(values[name]) for name, x in self.distributions(likelihood).items()},
-            self.spectrum,
-        )
+        spectrum = self.spectrum
+        found = {name: x.logpdf(values[name]) for name, x in self.distributions(likelihood).items()}
         found["beta"] = self.log_density_of_beta(values["beta"], self.variances_at(values), np)
         if spectrum.intercept:
             level = values["intercept"] + values["beta"] @ spectrum.x_centre

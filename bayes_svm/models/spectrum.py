@@ -31,7 +31,7 @@ class Spectrum:
     distinct_rows: int
 
     @classmethod
-    def of(cls, X: Array, y: Array, weights: Array, intercept: bool) -> "Spectrum":
+    def of(cls, X: Array, y: Array, weights: Array, intercept: bool) -> Spectrum:
         weights, distinct = _counted_weights(X, y, weights, X.shape[1] + intercept)
         x_centre, x_sd = _spread(X, weights, intercept)
         (y_centre,), (y_sd,) = _spread(y[:, None], weights, intercept)

@@ -73,7 +73,7 @@ def load(path: PathLike, *, kernel: Any = None, feature_map: Any = None, estimat
             column, words, idf = (fields[f"text.{name}"] for name in ("column", "words", "idf"))
             given["feature_map"] = TextMap(column, words, idf, _encoder(fields["text.others"]))
         return _estimator(fields, Trace.of_tree(idata), lambda code, name: own_code.resolve(code, name, given[name]))
-    except (NewerFileError, own_code.OtherCodeError):
+    except NewerFileError, own_code.OtherCodeError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is truncated or damaged: {error!r}.") from error
@@ -160,15 +160,14 @@ def _scored_rows(fields: Fields, calibration: Calibration) -> ScoredRows | None:
 
 def _sigmoid_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SigmoidPosterior:
     calibration, classifier = _calibration(fields), resolve(fields["input.classifier"], "estimator")
+    knots = fields.get("errors.scores")
     return SigmoidPosterior(
         trace=trace,
         training=_scored_rows(fields, calibration),
         calibration=calibration,
         class_counts=fields["classes.counts"],
-        reader=ScoreReader(calibration.n_classes, fields["input.probability_floor"], fields["input.names"], classifier),
-        errors=None
-        if (knots := fields.get("errors.scores")) is None
-        else ScoreErrors(knots, fields["errors.variances"]),
+        reader=ScoreReader(calibration.classes, fields["input.probability_floor"], fields["input.names"], classifier),
+        errors=None if knots is None else ScoreErrors(knots, fields["errors.variances"]),
     )
 
 
@@ -227,13 +226,7 @@ def _svm_posterior(fields: Fields, trace: Trace, resolve: Resolver) -> SVMPoster
             calibration.class_weights,
             fields.get("training.groups"),
         )
-        training = SVMRows(
-            density,
-            scored.row_map,
-            rows,
-            fields["training.label_weights"],
-            voted=scored.voted,
-        )
+        training = SVMRows(density, scored.row_map, rows, fields["training.label_weights"], voted=scored.voted)
     prior, loss = Prior(fields["svm.intercept_scale"]), LOSSES[fields["svm.loss"]]
     functions = _decision_functions(fields, resolve)
     if isinstance(functions, SparseFunctions) and functions.gaussians:

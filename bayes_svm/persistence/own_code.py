@@ -35,7 +35,7 @@ def _output_checksum(code: Any) -> dict[str, int]:
     """Of the names of a fitted transformer's columns. Made-up texts may hold none of a vocabulary's words."""
     try:
         return {"outputs": zlib.crc32(to_json(list(map(str, code.get_feature_names_out()))).encode())}
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return {}
 
 

@@ -68,10 +68,8 @@ class LeftOut:
 def loo(posterior: "RegressionPosterior") -> "ELPDData":
     used = posterior.training_for("loo").used
     without, unreliable = _over_rows(posterior, lambda x: np.c_[x.log_density(), x.unreliable()], used).T
-    within, weights = (
-        _over_rows(posterior, LeftOut.log_density, used, leave=False),
-        posterior.prior.spectrum.weights[used],
-    )
+    within = _over_rows(posterior, LeftOut.log_density, used, leave=False)
+    weights = posterior.prior.spectrum.weights[used]
     return elpd_data(
         without, within, weights, posterior.trace.size, np.arange(len(used)), weights, int(unreliable.sum())
     )

@@ -63,7 +63,7 @@ class RegressionPosterior(Posterior[RegressionRows]):
         likelihood: str,
         intercept: bool,
         prior_scale: float | None,
-    ) -> "RegressionPosterior":
+    ) -> RegressionPosterior:
         prior, width = rows.prior(intercept, prior_scale), len(column_names)
         others = ["sigma", *["nu"] * (likelihood == "student_t"), *LEARNED_SCALES * (prior_scale is None)]
         normal = RegressionDensity(prior) if likelihood == "normal" else None

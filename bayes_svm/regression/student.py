@@ -35,7 +35,7 @@ class StudentDensity:
     y: Array
 
     @classmethod
-    def build(cls, prior: RegressionPrior, X: Array, y: Array) -> "StudentDensity":
+    def build(cls, prior: RegressionPrior, X: Array, y: Array) -> StudentDensity:
         spectrum = prior.spectrum
         middle = np.quantile(y, 0.5, weights=spectrum.weights, method="inverted_cdf")
         if spectrum.intercept and np.average(y == middle, weights=spectrum.weights) > 0.5:
@@ -67,16 +67,12 @@ class StudentDensity:
         data = self.columns, self.y, weights, np.flatnonzero(weights != 1), frame, constants
 
         per_row = len(self.y) ** -0.5
-        centre, sds = (
-            np.r_[0 * line, np.log([sigma, FIRST_NU - 1])],
-            np.r_[np.ones(size), per_row, min(4 * per_row, 0.8)],
-        )
+        centre = np.r_[0 * line, np.log([sigma, FIRST_NU - 1])]
+        sds = np.r_[np.ones(size), per_row, min(4 * per_row, 0.8)]
         if shape:
             signal = prior.columns * np.sum(line[1:] ** 2 / (1 + FIRST_EVENNESS * frame[2, 1:]))
-            centre, sds = (
-                np.r_[centre, np.log(signal / max(size - 2 * prior.signal_shape, 0.5) + sigma**2 / len(self.y)), 0],
-                np.r_[sds, size**-0.5, 1],
-            )
+            signal = signal / max(size - 2 * prior.signal_shape, 0.5) + sigma**2 / len(self.y)
+            centre, sds = np.r_[centre, np.log(signal), 0], np.r_[sds, size**-0.5, 1]
         tune = TUNE if plan.tune is None else plan.tune
         chains = [
             HamiltonianChain(log_density, data, centre + sds * rng.standard_normal(len(sds)), tune, rng, sds)
@@ -124,12 +120,8 @@ def log_density(
     position: Array, columns: Array, y: Array, weights: Array, weighted: Array, frame: Array, constants: Array
 ) -> tuple[float, Array]:
     """And its gradient. `weighted` lists the rows whose weight is not 1."""
-    size, total, placed, gradient = (
-        len(columns),
-        frame[0, 0],
-        _placed(position, frame, constants),
-        np.zeros(len(position)),
-    )
+    size, total = len(columns), frame[0, 0]
+    placed, gradient = _placed(position, frame, constants), np.zeros(len(position))
     variance, nu = math.exp(2 * position[size]), 1 + math.exp(position[size + 1])
     line = placed[2] + placed[3] * position[:size]
     logs, shares = _over_rows(line, columns, y, weights, weighted, 1 / (nu * variance), gradient)

@@ -13,6 +13,7 @@ from bayes_svm.reporting.metrics import reliability_bins, share_interval
 FEW_ROWS = 30  # With fewer, a share or a correlation is known only roughly.
 NEARLY_PERFECT, OVERWHELMING = 0.995, 5  # An AUC or R²; the strongest column's strength over the next one's.
 CORRELATED, MOST_PAIRS = 0.8, 3
+FALSE_ALARMS, NEGLIGIBLE_MISS = 0.01, 0.01  # In calling forecasts wrong: how often by chance, and by how much.
 
 
 def of_forecasts(
@@ -27,7 +28,7 @@ def of_forecasts(
             yield f"{strengths.index[0]} alone nearly gives the answer. Check that it is known before the outcome is."
     if classes:
         yield from _of_classes(forecasts, classes)
-    elif (name := "inside the 95% interval") in scores.index and scores["high"][name] < 0.94:
+    elif (name := "inside the 95% interval") in scores.index and scores["high"][name] < 0.95 - NEGLIGIBLE_MISS:
         yield f"The intervals are too narrow: only {scores['value'][name]:.0%} of rows fall inside their 95% one."
 
 
@@ -36,17 +37,16 @@ def _of_classes(forecasts: Forecasts, classes: list[str]) -> Iterator[str]:
     totals = np.bincount(labels, weights, len(classes))
     if totals.min() < FEW_ROWS:
         yield f"Class {classes[totals.argmin()]} has only {totals.min():.0f} independent rows, so expect surprises."
-    recalls = np.bincount(labels, weights * (proba.argmax(axis=1) == labels), len(classes)) / np.where(
-        totals, totals, np.nan
-    )
+    called = np.bincount(labels, weights * (proba.argmax(axis=1) == labels), len(classes))
+    recalls = called / np.where(totals, totals, np.nan)
     if np.nanmin(recalls) < 0.5:
         yield (
             f"Calling the likeliest class finds only {np.nanmin(recalls):.0%} of the rows of class "
             f"{classes[np.nanargmin(recalls)]}. If missing those is costly, act on a lower probability."
         )
     forecast, hits, size = reliability_bins(proba, labels, weights)
-    low, high = share_interval(hits, size, 1 - 0.01 / len(size))
-    if (misses := np.maximum(low - forecast, forecast - high)).max() > 0.01:
+    low, high = share_interval(hits, size, 1 - FALSE_ALARMS / len(size))
+    if (misses := np.maximum(low - forecast, forecast - high)).max() > NEGLIGIBLE_MISS:
         worst = misses.argmax()
         yield f"Forecasts near {forecast[worst]:.0%} came true {hits[worst] / size[worst]:.0%} of the time."
 

@@ -15,7 +15,7 @@ from bayes_svm.arrays import Array, Matrix, against_the_rest, dense, row_blocks,
 from bayes_svm.calibration.posterior import ClassifierPosterior
 from bayes_svm.features.basis import expand
 from bayes_svm.features.kernels import Kernel
-from bayes_svm.models.noise import Noise
+from bayes_svm.models.noise import Channel, Noise
 from bayes_svm.regression.posterior import RegressionPosterior
 from bayes_svm.svm.posterior import SVMPosterior
 from bayes_svm.svm.problem import Hyperparameters
@@ -48,7 +48,11 @@ def prior_compensation(proba: Array, noise: Noise, class_shares: Array) -> Array
     channel = noise.channel(np.asarray(class_shares, dtype=float))
     if channel.known_rates is None:
         raise ValueError("noise needs a rate to compensate for, such as Relabel(0.2).")
-    return proba @ np.linalg.inv(channel.transition(channel.known_rates))
+    return _before_noise(proba, channel, channel.known_rates)
+
+
+def _before_noise(proba: Array, channel: Channel, rates: Array) -> Array:
+    return proba @ np.linalg.pinv(channel.transition(rates))
 
 
 def sigmoid_counterparts(posterior: ClassifierPosterior, scores: Array) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -58,8 +62,8 @@ def sigmoid_counterparts(posterior: ClassifierPosterior, scores: Array) -> tuple
     A, B = np.transpose([fit_platt(column, density.labels == k, density.weights) for column, k in pairs])
     proba = {"Platt": against_the_rest(expit(-(A * scores + B)))}
     if channel := calibration.sigmoid.channel:
-        transition = channel.transition(calibration.sigmoid.unpack(calibration.theta)[2].mean(axis=0))
-        clipped = np.maximum(proba["Platt"] @ np.linalg.pinv(transition), CLIP / len(A))
+        rates = calibration.sigmoid.unpack(calibration.theta)[2].mean(axis=0)
+        clipped = np.maximum(_before_noise(proba["Platt"], channel, rates), CLIP / len(A))
         proba["Chang"] = clipped / clipped.sum(axis=1, keepdims=True)
     return proba, {"A": A, "B": B} if len(A) == 1 else {}
 

@@ -26,7 +26,7 @@ class Fitted:
     steps: tuple[Pipeline, ...] = ()
 
     @classmethod
-    def of(cls, fit: Any) -> "Fitted":
+    def of(cls, fit: Any) -> Fitted:
         steps: list[Pipeline] = []
         while isinstance(fit := getattr(fit, "best_estimator_", fit), Pipeline):
             steps, fit = steps + [fit[:-1]] * (len(fit) > 1), fit[-1]

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import psutil
 
+UNCHECKED_BYTES = 2**27  # Asking the system would slow small calls.
+
 
 def require_memory(floats: float, what: str, way_out: str) -> None:
     """Refuse a job before it allocates more than the process can have."""
     needed = 8 * floats
-    if needed < 2**27:
+    if needed < UNCHECKED_BYTES:
         return
     available = _available_memory()
     if needed > available:

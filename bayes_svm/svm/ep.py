@@ -10,6 +10,7 @@ from bayes_svm.svm.mode import central_path
 from bayes_svm.svm.problem import Problem
 
 MAX_SWEEPS = 100
+TOLERANCE, SETTLED = 0.05, 0.1  # On a sweep's change, in sds: where EP stops, and beyond which it has failed.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def approximate(
     `start` takes the sites of a similar problem.
     """
     # A sampler feels the error in every direction at once, so by default more features need a closer fit.
-    enough = tolerance or 0.05
+    enough = tolerance or TOLERANCE
     tolerance = tolerance or min(enough, 0.25 / np.sqrt(len(problem.precision)))
     tau, nu = start or _first_sites(problem)
     step, previous, last_change = 0.8, None, np.inf
@@ -83,7 +84,7 @@ def approximate(
             step = np.clip(step * (previous @ turn) / (turn @ turn + 1e-300), 0.3, 1)
         step = min(step, 3 / change)
         tau, nu, previous, last_change = tau + step * d_tau, nu + step * d_nu, move, change
-    return replace(fit, converged=change < 0.1)
+    return replace(fit, converged=change < SETTLED)
 
 
 def _first_sites(problem: Problem) -> Sites:

@@ -40,7 +40,7 @@ class Expansion:
     shared: tuple[DenseDesign, Array] | None = field(default=None, repr=False)  # Cached if all bases are the same.
 
     @classmethod
-    def linear(cls, rows: TrainingRows) -> "Expansion":
+    def linear(cls, rows: TrainingRows) -> Expansion:
         """The linear kernel, exactly."""
         bases = [linear_basis(rows.Z)] * len(rows.positives)
         if bases[0] or sparse.issparse(rows.Z):
@@ -59,11 +59,11 @@ class Expansion:
     def seconds_per_draw(self, steps: float, fit: Approximation) -> float:
         return dense_seconds(steps, fit)
 
-    def with_rows(self, rows: TrainingRows) -> "Expansion":
+    def with_rows(self, rows: TrainingRows) -> Expansion:
         """The same bases on more of the rows."""
         return self if len(rows) == len(self.rows) else Expansion(rows, self.bases)
 
-    def with_kernel(self, kernel: Kernel) -> "Expansion":
+    def with_kernel(self, kernel: Kernel) -> Expansion:
         """On the same landmarks."""
         bases = padded_alike([Basis.on(kernel, basis.landmarks) for basis in distinct(self.bases) if basis])
         return Expansion(self.rows, bases * (len(self.bases) // len(bases)))

@@ -109,7 +109,7 @@ class DecisionFunctions:
             return self.scaler.invert(Z) @ theta[:, :-1].T + theta[:, -1]
         return np.column_stack([design @ x for (design, _), x in zip(self.expand(Z), theta, strict=True)])
 
-    def without_linear_landmarks(self) -> "DecisionFunctions":
+    def without_linear_landmarks(self) -> DecisionFunctions:
         """The same functions. A linear basis needs only the span of its landmarks, so it need not keep them."""
         if not self.in_columns or self.bases[0] is None or self.bases[0].is_span:
             return self

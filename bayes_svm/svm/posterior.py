@@ -74,7 +74,7 @@ class SVMPosterior(ClassifierPosterior[SVMRows]):
         row_map: RowMap,
         voted: Voted | None,
         search_log: list[dict[str, Any]],
-    ) -> "SVMPosterior":
+    ) -> SVMPosterior:
         """Given the `column_names` of a linear SVM, its weights are reported on those columns."""
         expansion, hyperparameters = approximate.expansion, approximate.hyperparameters
         verdict = NOT_MCMC

@@ -46,12 +46,12 @@ class Problem[D: Products]:
     loss: Loss
 
     @classmethod
-    def build(cls, design: D, signs: Array, weights: Array, hyperparameters: Hyperparameters) -> "Problem[D]":
+    def build(cls, design: D, signs: Array, weights: Array, hyperparameters: Hyperparameters) -> Problem[D]:
         temperature, scales = hyperparameters.temperature, hyperparameters.prior.scales(design.width - 1)
         cost = weights * hyperparameters.cost
         return cls(design, signs, cost, 1 / temperature / scales**2, hyperparameters.loss)
 
-    def subset(self: "Problem[Design]", rows: slice) -> "Problem":
+    def subset(self: Problem[Design], rows: slice) -> Problem:
         return replace(self, design=self.design.subset(rows), signs=self.signs[rows], cost=self.cost[rows])
 
     def margins(self, theta: Array) -> Array:
@@ -64,7 +64,7 @@ class Problem[D: Products]:
     def log_density(self, theta: Array) -> float:
         return -0.5 * self.precision @ theta**2 - self.cost @ self.loss(self.margins(theta))
 
-    def log_likelihoods(self: "Problem[Design]", theta: Array) -> Array:
+    def log_likelihoods(self: Problem[Design], theta: Array) -> Array:
         """The loss's part of the log density, at each row of `theta`."""
 
         def of_block(block: slice) -> Array:

@@ -36,7 +36,7 @@ class Whitened:
     bends: Array
 
     @classmethod
-    def build(cls, problem: Problem, fit: Approximation, radius: float = np.inf) -> "Whitened":
+    def build(cls, problem: Problem, fit: Approximation, radius: float = np.inf) -> Whitened:
         loss, gap, sd = problem.loss, 1 - fit.margin, np.sqrt(fit.variance)
         paying, side = problem.cost * (gap > 0), np.where(gap > 0, 1.0, -1.0)
         curvature, rotation = np.linalg.eigh(fit.root.T @ problem.hessian(2 * loss.quadratic * paying) @ fit.root)

@@ -14,6 +14,10 @@ LARGEST_FIT_FLOPS = 1.5e12  # Caps the automatic basis by time.
 # What each doubling of the basis must save, since it slows sampling severalfold: in all, and as a share of the loss.
 LEAST_GAIN, LEAST_SHARE = 2.0, 0.006
 COSTLY_FLOPS, MANY_SVMS = 2e11, 5  # Beyond either, the share that must be saved grows in proportion.
+FIRST_ROWS, ROWS_PER_SVM, MOST_ROWS = 1000, 60, 20_000  # Of the search. More rows hardly move the scales.
+STEPS, GROUP_STEPS = (20, 10, 6), 8  # Of the climb in each stage, which starts from where the last one ended.
+WORTHY_GROWTH = 1.2  # In the rows, for another stage to be run.
+ROWS_PER_LANDMARK, LANDMARKS = 16, (64, 256)  # A basis that is small beside its rows is cheap to try.
 
 
 class Stage(NamedTuple):
@@ -43,7 +47,7 @@ class Budget:
         return self.exact_linear and (self.words or min(self.rows, self.columns) > DENSE_LINEAR)
 
     @property
-    def rivals(self) -> list["Budget"]:
+    def rivals(self) -> list[Budget]:
         """Factorising suits many weak columns, and a basis suits correlated ones. Only trying tells which these are."""
         return [self, replace(self, basis_size=DENSE_LINEAR)] if self.factorised and not self.words else [self]
 
@@ -52,15 +56,15 @@ class Budget:
         """Most steps are taken where they are cheap, and a few more as rows are added."""
         if self.factorised:
             return [Stage(self.rows, 0, 0)] * (1 + 2 * self.grouped)
-        first = max(1000, 60 * self.svms, 4 * self.columns * self.exact_linear)
-        planned = [(min(self.rows, first), 20), (min(self.rows, 4 * first), 10), (min(self.rows // 4, 20_000), 6)]
+        first = max(FIRST_ROWS, ROWS_PER_SVM * self.svms, 4 * self.columns * self.exact_linear)
+        sizes = min(self.rows, first), min(self.rows, 4 * first), min(self.rows // 4, MOST_ROWS)
         stages: list[Stage] = []
-        for rows, steps in planned:
-            if not stages or rows > 1.2 * stages[-1].rows:
-                landmarks = int(np.clip(max(rows // 16, self.columns), 64, 256))
+        for rows, steps in zip(sizes, STEPS, strict=True):
+            if not stages or rows > WORTHY_GROWTH * stages[-1].rows:
+                landmarks = int(np.clip(max(rows // ROWS_PER_LANDMARK, self.columns), *LANDMARKS))
                 stages.append(Stage(rows, min(landmarks, self.basis_sizes[-1]), steps))
         # Each stage learns more of what a row in a group is worth, which the next one needs.
-        return stages + [stages[-1]._replace(steps=8)] * (2 * self.grouped)
+        return stages + [stages[-1]._replace(steps=GROUP_STEPS)] * (2 * self.grouped)
 
     @property
     def basis_sizes(self) -> list[int]:
@@ -79,7 +83,7 @@ class Budget:
     @property
     def sizing_rows(self) -> int:
         """The rows on which the sizes are compared."""
-        return min(self.rows, 20_000)
+        return min(self.rows, MOST_ROWS)
 
     def price(self, size: int, larger: int, loss: float) -> float:
         """How much of the total left-out log `loss` a larger basis must save."""
@@ -89,4 +93,5 @@ class Budget:
 
     def looks_past(self, size: int) -> bool:
         """Whether to try the next size though this one did not pay. With many rows, gains can come late."""
-        return 16 * size <= self.rows and fit_flops(self.sizing_rows, size, self.svms) < COSTLY_FLOPS
+        is_cheap = fit_flops(self.sizing_rows, size, self.svms) < COSTLY_FLOPS
+        return is_cheap and ROWS_PER_LANDMARK * size <= self.rows

@@ -46,7 +46,7 @@ class Evidence:
     fits: Sequence[Approximation]
 
     @classmethod
-    def of(cls, expansion: Expansion, hyperparameters: Hyperparameters, sites: Sequence[Sites]) -> "Evidence":
+    def of(cls, expansion: Expansion, hyperparameters: Hyperparameters, sites: Sequence[Sites]) -> Evidence:
         problems = [expansion.problem(k, hyperparameters)[0] for k in range(len(sites))]
         fits = thread_map(
             lambda k: given_sites(problems[k], sites[k], expansion.rows.share),

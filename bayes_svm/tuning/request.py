@@ -48,11 +48,8 @@ class Request:
 
     @property
     def standardizes(self) -> bool:
-        return (
-            not (callable(self.kernel) or self.kernel == "precomputed")
-            if self.standardize is None
-            else self.standardize
-        )
+        is_own = callable(self.kernel) or self.kernel == "precomputed"
+        return not is_own if self.standardize is None else self.standardize
 
     @property
     def may_take_words(self) -> bool:

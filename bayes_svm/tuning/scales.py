@@ -17,6 +17,7 @@ AMPLITUDE_SD, GAMMA_SD, ROUGHNESS_SD, COLUMN_SD = 1.5, 1.5, 2.0, 0.9
 TYPICAL_ROUGHNESS = 0.3  # The climb starts rougher than is expected, since from there the way down is easy to find.
 POOLED_SDS = COLUMN_SD * np.array([0.1, 0.5, 1])  # How much the columns may differ. Each is as likely.
 STEP = 0.35  # Of the climb, in the scales' logarithms.
+MEAN_MEMORY, SQUARE_MEMORY = 0.6, 0.8  # Adam's β₁ and β₂, which are short because the climb is.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Scales:
     owners: Array  # Which of the columns' scales each feature has. A column's categories share one.
 
     @classmethod
-    def about(cls, kernel: Kernel, Z: Matrix, owners: Array, tune_amplitude: bool, tune_kernel: bool) -> "Scales":
+    def about(cls, kernel: Kernel, Z: Matrix, owners: Array, tune_amplitude: bool, tune_kernel: bool) -> Scales:
         size = np.median(kernel(Z[:64], kernel.as_landmarks(Z[:64])).diagonal())
         amplitude = TYPICAL_VARIANCE / (float(size) or 1.0)
         columns = [COLUMN_SD] * (owners.max() + 1) * np.ndim(kernel.gamma)
@@ -91,8 +92,10 @@ class Scales:
         precision, mean, square = self.sds[free] ** -2, 0.0, 0.0
         for step in range(1, steps + 1):
             slope = gradient(position)[free] - precision * (position - self.centres)[free]
-            mean, square = 0.6 * mean + 0.4 * slope, 0.8 * square + 0.2 * slope**2
+            mean = MEAN_MEMORY * mean + (1 - MEAN_MEMORY) * slope
+            square = SQUARE_MEMORY * square + (1 - SQUARE_MEMORY) * slope**2
+            spread = np.sqrt(square / (1 - SQUARE_MEMORY**step))
             # Where the data say little, the prior's precision turns the step into a fraction of Newton's.
-            direction = mean / (1 - 0.6**step) / (np.sqrt(square / (1 - 0.8**step)) + 0.3 * precision)
+            direction = mean / (1 - MEAN_MEMORY**step) / (spread + 0.3 * precision)
             position[free] += STEP * min(1, 2 * (steps + 1 - step) / steps) * direction
         return position

@@ -31,6 +31,7 @@ SMOOTHING_STEPS, C_STEPS = 3, 8  # The longest walks. Each step costs a fit.
 CLEAR_GAIN = 1.0  # In total left-out log loss.
 # EP's tolerances. A rough fit flatters whichever setting came last, by more than neighbouring ones differ.
 ROUGH, CLOSE = 0.15, 0.05
+PULL_POWER, EVEN_SHARE = 1.5, 0.2  # How much landmarks favour the support vectors; see `_landmark_order`.
 
 
 @dataclass
@@ -99,11 +100,9 @@ class Search:
     def _on_all_rows(self, near: Trial | None) -> Expansion:
         if self.budget.factorised:
             return near.expansion if near else SparseExpansion.linear(self.rows)
-        return (
-            near.expansion.with_rows(self.rows)
-            if near and not self.budget.exact_linear
-            else Expansion.linear(self.rows)
-        )
+        if near is None or self.budget.exact_linear:
+            return Expansion.linear(self.rows)
+        return near.expansion.with_rows(self.rows)
 
     def _hyperparameters(self, position: Array) -> Hyperparameters:
         """At the temperature that makes each independent observation count about as it would in a likelihood."""
@@ -147,23 +146,23 @@ class Search:
 
     def _grow_basis(self, position: Array, near: Trial | None) -> Trial:
         """The smallest basis that no larger one beats by enough to pay for itself."""
-        kernel, rows, best = self.scales.kernel_at(position), self.rows.head(self.budget.sizing_rows), None
+        kernel, rows = self.scales.kernel_at(position), self.rows.head(self.budget.sizing_rows)
         near = near or self._try(
             self._on_landmarks(rows, rows.Z[: self.budget.stages[0].landmarks], position), position
         )
-        near = self._with_rows(near, rows, position)
+        best = near = self._with_rows(near, rows, position)
         for size in self.budget.basis_sizes:
             if size < len(rows):
                 bases = padded_alike([Basis.on(kernel, rows.Z[_landmark_order([fit])[:size]]) for fit in near.fits])
                 near = self._try(Expansion(rows, bases), position, near)
             else:
                 near = self._try(self._on_landmarks(rows, rows.Z, position), position, near)
-            best = best or near
-            if best.loss - near.loss > self.budget.price(best.expansion.size, size, best.avoidable_loss):
+            is_first = size == self.budget.basis_sizes[0]
+            if is_first or best.loss - near.loss > self.budget.price(best.expansion.size, size, best.avoidable_loss):
                 best = near
             if near.truncation_error < CLEAR_GAIN or (best is not near and not self.budget.looks_past(size)):
                 break
-        return best or near
+        return best
 
     def _walk(
         self, position: Array, start: Trial, moves: Sequence[dict[int, float]], steps: int, gain: float
@@ -224,5 +223,6 @@ def _landmark_order(fits: Sequence[Approximation]) -> Array:
 
     An even share keeps the rest of the data in view. The draw is fixed, so the basis needs no seed.
     """
-    pull = np.sum([np.abs(fit.forces) for fit in fits], axis=0) ** 1.5
-    return np.argsort(np.random.default_rng(0).exponential(size=len(pull)) / (pull + 0.2 * pull.mean() + 1e-300))
+    pull = np.sum([np.abs(fit.forces) for fit in fits], axis=0) ** PULL_POWER
+    odds = pull + EVEN_SHARE * pull.mean() + 1e-300
+    return np.argsort(np.random.default_rng(0).exponential(size=len(odds)) / odds)

@@ -22,6 +22,7 @@ from bayes_svm.svm.losses import Sites
 from bayes_svm.svm.problem import Hyperparameters
 
 LEAST_WEIGHT = 1e-3  # Of a label that is in doubt.
+LEAST_AVOIDABLE = 0.05  # Of the loss, since an overstated noise rate would account for all of it.
 
 
 class Start(NamedTuple):
@@ -44,7 +45,7 @@ class Trial(ApproximateSVMs):
         noise: Noise | None,
         start: Start,
         tolerance: float | None,
-    ) -> "Trial":
+    ) -> Trial:
         task, count = partial(_fit_svm, expansion, hyperparameters, tolerance), len(expansion.bases)
         tasks = list(zip_longest(range(count), start.fits))
         fits, scores, errors = zip(*job_map(task, tasks, expansion.flops / count), strict=True)
@@ -78,7 +79,7 @@ class Trial(ApproximateSVMs):
             return self.loss
         transition = channel.transition(self.density.sigmoid.unpack(self.sigmoid_mode[None])[2][0])
         floor = entr(np.maximum(transition, 0)).sum(axis=1)[self.density.labels] @ self.density.weights
-        return max(self.loss - floor, 0.05 * self.loss)
+        return max(self.loss - floor, LEAST_AVOIDABLE * self.loss)
 
     def label_weights(self) -> Array:
         """Full weight unless a label is probably wrong.

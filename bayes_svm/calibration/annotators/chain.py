@@ -23,11 +23,8 @@ class VotesChain:
     """`density` has the scores and the recorded labels. The chain starts at those, and at the sigmoid's `mode`."""
 
     def __init__(self, votes: Votes, density: SigmoidDensity, mode: Array, tune: int | None, rng: np.random.Generator):
-        sigmoid, table, trusted = (
-            density.sigmoid,
-            votes.table[:, : votes.n_crowd],
-            votes.table[:, votes.n_crowd :].tocoo(),
-        )
+        sigmoid = density.sigmoid
+        table, trusted = votes.table[:, : votes.n_crowd], votes.table[:, votes.n_crowd :].tocoo()
         classes, annotators, labels = sigmoid.n_classes, len(votes.annotators), density.labels.astype(np.uint32)
         self.rng, self.tune, self.shifts = rng, WARM_UP if tune is None else tune, False
         self.data = Data(

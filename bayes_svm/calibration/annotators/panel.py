@@ -30,6 +30,7 @@ ADVICE = "Raise draws, or have more rows voted on twice or audited."
 THINNING_CELLS, MOST_THINNING = 2e7, (8, 128)  # A cheaper step may be repeated more often, within these bounds.
 # Without an audit, errors that all annotators share cannot be seen. So much of a typical vote's error is assumed.
 SHARED_ERROR = 0.1
+FEW_SECOND_OPINIONS = 0.02  # Of the rows. With fewer, the annotators can hardly be set against each other.
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Panel:
     def notes(self, audited: bool) -> list[str]:
         if audited:
             return []
-        if self.second_opinions < 0.02:
+        if self.second_opinions < FEW_SECOND_OPINIONS:
             return [
                 "Hardly a row has two votes, so the annotators are judged only by errors that ignore the features. "
                 "People's seldom do. Have some rows voted on twice, or audited."
@@ -89,7 +90,7 @@ class VotesFit:
         inference: str,
         plan: Plan,
         class_weights: Array,
-    ) -> "VotesFit":
+    ) -> VotesFit:
         """`density` has the scores and recorded labels of the fitted rows."""
         from bayes_svm.calibration.annotators.chain import VotesChain  # Numba is slow to import.
 

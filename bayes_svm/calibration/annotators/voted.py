@@ -32,7 +32,7 @@ class Voted:
         sample_weight: Column | None,
         verified: Column | None,
         rng: np.random.Generator,
-    ) -> "Voted":
+    ) -> Voted:
         refuse_beside_votes(sample_weight, verified)
         votes = Votes.read(y, noise.trusted, row_count(X))
         _check_order(X, y)
@@ -52,7 +52,7 @@ class Voted:
         """A row with no vote takes no part."""
         return 1.0 * (self.votes.by_row > 0)
 
-    def among(self, classes: Array) -> "Voted":
+    def among(self, classes: Array) -> Voted:
         return Voted(self.votes.among(classes), class_numbers(self.y, classes))
 
     def quick_impressions(self, rows: Array, scores: Array, rng: np.random.Generator) -> Array:

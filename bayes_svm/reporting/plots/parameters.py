@@ -119,10 +119,8 @@ def _weights(fitted: Fitted) -> tuple[list[str], Array, Array, str]:
         functions, mode = posterior.functions, fitted.estimator.map_["w"]
         scaled = posterior.has_named_weights and functions.scaler.changes_most
         name, label = "w", "Weight" + " for one sd of the column" * scaled
-        unit, mode = (
-            functions.kept(np.ones_like(mode) * (functions.scaler.scale if scaled else 1)),
-            functions.kept(mode),
-        )
+        unit = functions.kept(np.ones_like(mode) * (functions.scaler.scale if scaled else 1))
+        mode = functions.kept(mode)
     else:
         raise TypeError(f"{type(fitted.estimator).__name__} has no weights. See plots.effects or plots.sigmoid.")
     names, draws = _named_draws(fitted.estimator.idata_, [name])

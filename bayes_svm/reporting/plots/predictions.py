@@ -121,11 +121,8 @@ def regression(
     if subject.classes is not None:
         raise TypeError("plots.regression needs a regression. See plots.effects.")
     if isinstance(subject, Sampled):
-        X, y, names = (
-            subject.training_data("X"),
-            subject.training_data("y"),
-            list(subject.model.coords["feature"] or ()),
-        )
+        X, y = subject.training_data("X"), subject.training_data("y")
+        names = list(subject.model.coords["feature"] or ())
     else:
         training = subject.posterior.training_for("plots.regression")
         X, y, names = training.X, training.y, subject.posterior.column_names
@@ -141,10 +138,8 @@ def regression(
             draws, fitted = subject.draws(grid)[:, 0], subject.means(X[shown])[:, 0]
         line, bands = draws.mean(axis=1), {"the mean": hdi(draws, prob)}
     else:
-        rows, fitted = (
-            RegressionPrediction(subject.posterior, grid),
-            RegressionPrediction(subject.posterior, X[shown]).mean(),
-        )
+        rows = RegressionPrediction(subject.posterior, grid)
+        fitted = RegressionPrediction(subject.posterior, X[shown]).mean()
         line, bands = rows.mean(), {"a new observation": rows.interval(prob), "the mean": rows.interval(prob, "mean")}
         ax.plot(x, ordinary_least_squares(subject.posterior).predict(grid), "--", color=RED, label="OLS", zorder=3)
     for of, band in bands.items():

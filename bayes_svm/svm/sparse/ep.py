@@ -10,13 +10,10 @@ import numpy as np
 from bayes_svm.arrays import Array
 from bayes_svm.features.design import SparseDesign
 from bayes_svm.runtime.scope import report
-from bayes_svm.svm.ep import Approximation
+from bayes_svm.svm.ep import MAX_SWEEPS, SETTLED, TOLERANCE, Approximation
 from bayes_svm.svm.losses import sites_from
 from bayes_svm.svm.problem import Problem
 from bayes_svm.svm.sparse import compiled
-
-MAX_SWEEPS = 100
-TOLERANCE = 0.05
 
 
 def approximate_sparse(
@@ -56,7 +53,7 @@ def approximate_sparse(
         variance=variance * (1 - variance * curvature),
         loo_margin=margin,
         loo_variance=variance,
-        converged=change < 0.1,
+        converged=change < SETTLED,
     )
     return fit if groups is None else _leave_groups_out(problem, fit, sites, totals, groups)
 

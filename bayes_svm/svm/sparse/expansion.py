@@ -29,7 +29,7 @@ MODE_ITERATIONS = 100_000
 @dataclass
 class SparseExpansion(Expansion):
     @classmethod
-    def linear(cls, rows: TrainingRows) -> "SparseExpansion":
+    def linear(cls, rows: TrainingRows) -> SparseExpansion:
         return cls(rows, [None] * len(rows.positives))
 
     @cached_property

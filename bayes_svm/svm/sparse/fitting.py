@@ -71,10 +71,8 @@ def _sample_one(svms: ApproximateSVMs, inference: str, task: tuple[int, Plan, sp
 
         draws = nuts_draws(expansion.to_pymc(k, svms.hyperparameters), plan, ["w", "b"], adaptation="diag")
         theta = draws.values.reshape(-1, len(fit.mean))
-        draws, mean = (
-            replace(draws, values=(theta @ readout.T).reshape(plan.chains, plan.draws, -1)),
-            theta.mean(axis=0),
-        )
+        draws = replace(draws, values=(theta @ readout.T).reshape(plan.chains, plan.draws, -1))
+        mean = theta.mean(axis=0)
         deviations = (theta[:: max(len(theta) // whole, 1)][:whole] - mean).T
     else:
         draws, mean, deviations = sample_sparse(problem, fit, plan, readout, whole)

@@ -21,7 +21,7 @@ class Head:
     root: Array
 
     @classmethod
-    def of(cls, problem: Problem[SparseDesign], fit: Approximation, size: int) -> "Head":
+    def of(cls, problem: Problem[SparseDesign], fit: Approximation, size: int) -> Head:
         """Up to `size` weights that the data hold most tightly, and as many that are clearest."""
         sds, size = fit.root[:-1], min(size, len(fit.root) - 1)
         tightest, clearest = (np.argpartition(key, size - 1)[:size] for key in (sds, -np.abs(fit.mean[:-1]) / sds))

@@ -83,7 +83,7 @@ class Landscape:
     tally: Tally
 
     @classmethod
-    def build(cls, problem: Problem[SparseDesign], head: Head, readout: sparse.csr_array) -> "Landscape":
+    def build(cls, problem: Problem[SparseDesign], head: Head, readout: sparse.csr_array) -> Landscape:
         fit, loss = head.fit, problem.loss
         # Loops of one length, taken together, spare the processor from guessing where each ends.
         values, counts = problem.design.values, np.bincount(problem.design.values.indices, minlength=len(fit.mean))

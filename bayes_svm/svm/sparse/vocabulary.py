@@ -22,7 +22,7 @@ class OwnWords:
     growth: Array  # Of the other words' squares.
 
     @classmethod
-    def of(cls, X: sparse.csr_array, groups: Array | None) -> "OwnWords":
+    def of(cls, X: sparse.csr_array, groups: Array | None) -> OwnWords:
         count = X.shape[0]
         members = sparse.csr_array((np.ones(count), (np.arange(count) if groups is None else groups, np.arange(count))))
         users = np.bincount((members @ abs(X)).indices, minlength=X.shape[1])
