@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_svm.arrays import Table
 from bayes_svm.cli.labels import label_columns, read_classes
-from bayes_svm.cli.leaks import refuse_row_numbers, without_totals
+from bayes_svm.cli.leaks import refuse_row_numbers, warn_of_totals, without_totals
 from bayes_svm.cli.libsvm import read_libsvm
 from bayes_svm.cli.numbers import with_plain_numbers
 from bayes_svm.cli.tables import Style, read_table
@@ -97,6 +97,7 @@ def new_rows(model: Any, arguments: Namespace) -> tuple[Table, pd.DataFrame]:
     used = {found[name] for name in encoder.given_names}
     codes = {found[column.name] for column in encoder.columns if isinstance(column, TextColumn)}
     plain = with_plain_numbers(table, used, style, arguments.decimal, codes)[0]
+    warn_of_totals(plain.select_dtypes(["number", "str"]))
     X = plain[list(found.values())].set_axis(wanted, axis=1)
     return X if is_text else encoder.transform(X), table[_names(table, arguments.keep)]
 

@@ -177,6 +177,7 @@ def test_a_last_row_of_totals_is_left_out(table, run, town, label):
     output = run(FIT)
     assert "rows: 60" in output.out
     assert "line 62, which holds totals" in output.err
+    assert "line 62, which seems to hold totals" in run("predict model.nc data.csv").err
 
 
 def test_a_missing_header_and_an_unquoted_decimal_comma_are_named(table, run, refused):
