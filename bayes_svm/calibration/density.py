@@ -1,5 +1,6 @@
 """The Platt posterior as arrays: a softmax of scaled scores, seen through the label noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -136,8 +137,8 @@ class SigmoidDensity:
             log_likelihood, residual = np.log(likelihood), proba * (emission[:, 0] / likelihood - 1)
         return log_likelihood, residual, proba
 
-    def derivatives(self, theta: Array) -> tuple[float, Array, Array]:
-        """The log density, its gradient, and a positive-definite estimate of its negative Hessian."""
+    def derivatives(self, theta: Array) -> tuple[float, Array, Callable[[], Array]]:
+        """The log density, its gradient, and what gives a positive-definite estimate of its negative Hessian."""
         log_likelihood, residual, proba = self.residuals(theta)
         stretch = np.exp(theta[0]) if self.sigmoid.increasing else np.cosh(theta[0])
         slope, offsets, _ = self.sigmoid.unpack(theta[None])
@@ -162,11 +163,13 @@ class SigmoidDensity:
             curvature[-free:] = np.maximum((alpha + beta) * share * (1 - share), alpha / 2)
         jacobian = np.concatenate(by_row)
         value = log_likelihood @ self.weights + self.sigmoid.log_prior(theta[None])[0]
-        if self.sigmoid.channel is None and len(proba) > 2:  # Each class has too few rows to estimate it from.
-            information = self._expected_information(proba, by_slope, offset_unit(slope))
-        else:
-            information = (jacobian * self.weights) @ jacobian.T
-        return value, gradient + jacobian @ self.weights, information + np.diag(curvature)
+
+        def information() -> Array:
+            if self.sigmoid.channel is None and len(proba) > 2:  # Each class has too few rows to estimate it from.
+                return self._expected_information(proba, by_slope, offset_unit(slope)) + np.diag(curvature)
+            return (jacobian * self.weights) @ jacobian.T + np.diag(curvature)
+
+        return value, gradient + jacobian @ self.weights, information
 
     def _expected_information(self, proba: Array, by_slope: Array, by_offset: Array) -> Array:
         """The covariance, over each row's classes, of their logits' gradients."""
@@ -182,7 +185,7 @@ class SigmoidDensity:
             start[1 + self.sigmoid.n_offsets :] = -2
         theta, (value, gradient, information) = start, self.derivatives(start)
         for _ in range(200):
-            root = covariance_root(information)
+            root = covariance_root(information())
             step = root @ (gradient @ root)
             if gradient @ step < 0.01:  # Within a tenth of an sd.
                 break

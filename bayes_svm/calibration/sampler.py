@@ -8,7 +8,7 @@ from bayes_svm.arrays import Array
 from bayes_svm.calibration.binning import compress, locate
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.funnel import Funnel
-from bayes_svm.mcmc.chains import Draws, Plan, run_chains
+from bayes_svm.mcmc.chains import Draws, Plan, more_steps_help, run_chains
 from bayes_svm.mcmc.metropolis import IndependenceChain, Independent, importance
 from bayes_svm.mcmc.mixture import Mixture
 
@@ -50,7 +50,7 @@ def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
         most_thinning = MOST_THINNING_IF_SMALL if small else MOST_THINNING
         chains = [IndependenceChain(coarse.log_density, proposal, rng, block) for rng in plan.streams()]
         draws = run_chains(chains, plan.draws, parallel=coarse.scores.size > 200, most_thinning=most_thinning)
-        if draws.shortfall is None or draws.thinning == 1:  # Without thinning, it was too short for any sampler.
+        if draws.shortfall is None or not more_steps_help(draws.shortfall, plan.draws * plan.chains):
             return draws
     return _by_hamiltonian(coarse, mode, root, plan)
 

@@ -111,7 +111,7 @@ def run_chains(
         return Draws(values, stats, thinning, find_shortfall(values, stats.get("diverging")))
 
     pilot, total = run(1), len(chains) * draws
-    if pilot.shortfall is None or not _thinning_helps(pilot.shortfall, total):
+    if pilot.shortfall is None or not more_steps_help(pilot.shortfall, total):
         return pilot
     goal = min(GOAL_ESS, total / 2)
     while pilot.shortfall and pilot.shortfall.ess < TRUSTED_SHARE * goal:
@@ -138,6 +138,6 @@ def _joined(blocks: list[list[Block]], draws: int) -> Block:
     )
 
 
-def _thinning_helps(shortfall: Shortfall, total: int) -> bool:
+def more_steps_help(shortfall: Shortfall, total: int) -> bool:
     """A run too short to pass even with independent draws is only thinned to a fair efficiency."""
     return not shortfall.divergences and (total >= 4 * MIN_ESS or shortfall.ess < total / 8)
