@@ -92,7 +92,9 @@ def test_many_weights_and_classes_stay_readable(rng):
     X, y = make_blobs(300, 25, centers=15, cluster_std=8, random_state=rng.integers(99))
     svc = BayesianSVC("linear", C=0.1, inference="ep", random_state=rng).fit(X, y)
     assert len(svc.summary()) < 80 < len(svc.summary(max_weights=None))
-    assert len(plots.trace(svc).axes) == 16
+    panels = plots.trace(svc).axes
+    assert {ax.get_gridspec().get_geometry() for ax in panels} == {(8, 2)}
+    assert [ax.get_title() for ax in panels[::2]] == [ax.get_title() for ax in panels[1::2]]
     assert len(plots.forest(svc).get_yticks()) == 30
     assert len(plots.confusion(svc).get_yticks()) == 12
 

@@ -19,7 +19,7 @@ def error_scale(density: SigmoidDensity, jacobians: Array, variances: Array) -> 
     variance u = V / (1 + πV/8), which gives V.
 
     What the rows leave unexplained is known only through that slope, and a slope that is low by chance costs more
-    coverage than a high one gains. So for that share of the scores' variance, it is taken one sd above its mode.
+    coverage than a high one gains. So for that share of the scores' variance, it is taken one true sd above its mode.
     """
     _, theta, root = locate(density)
     gain, proba = density.sigmoid.unpack(theta[None])[0][0] / density.sigmoid.scale, density.residuals(theta)[2]

@@ -20,7 +20,7 @@ from bayes_svm.runtime.memory import require_memory
 LARGEST_FILE = 2**30
 FLOATS_PER_BYTE, FLOATS_PER_CELL = 1, 5  # The memory that reading takes, for long cells and for short ones.
 CELL_BYTES = 32  # A sheet takes this for every cell up to its last, filled or not.
-FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>/]*><(?!/)')
+FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>/]*>\s*<(?!/)')
 
 type Rows = Iterator[tuple[int, list[Any]]]  # Each with its line number.
 

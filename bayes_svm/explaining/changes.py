@@ -21,12 +21,8 @@ class Change(NamedTuple):
     end: Any
 
     def __str__(self) -> str:
-        digits = 3
-        if (
-            isinstance(self.start, Real)
-            and isinstance(self.end, Real)
-            and (gap := abs(float(self.end) - float(self.start))) > 0
-        ):
+        digits, are_numbers = 3, isinstance(self.start, Real) and isinstance(self.end, Real)
+        if are_numbers and (gap := abs(float(self.end) - float(self.start))) > 0:
             digits += max(int(np.log10(abs(float(self.start)) / gap + 1)), 0)  # Close values need more to differ.
         return f"{in_words(self.start, digits)} → {in_words(self.end, digits)}"
 

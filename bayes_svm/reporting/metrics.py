@@ -85,10 +85,8 @@ def _of_numbers(forecasts: Forecasts, prob: float) -> dict[str, list]:
         rows["R²"] = [1 - unexplained, 1 - high, 1 - low, 0.0]
     rows["RMSE"] = [*np.sqrt(_positive_mean(squares, weights, prob)), np.sqrt(variance)]
     middle = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
-    rows["mean absolute error"] = [
-        *_positive_mean(np.sqrt(squares), weights, prob),
-        weights @ np.abs(y - middle) / total,
-    ]
+    by_guessing = weights @ np.abs(y - middle) / total
+    rows["mean absolute error"] = [*_positive_mean(np.sqrt(squares), weights, prob), by_guessing]
     for level in () if quantiles is None else (0.5, 0.95):
         inside = weights @ (np.abs(np.asarray(quantiles) - 0.5) < level / 2)
         rows[f"inside the {level:.0%} interval"] = [inside / total, *share_interval(inside, total, prob), np.nan]

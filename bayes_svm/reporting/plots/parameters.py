@@ -47,6 +47,7 @@ def trace(fitted: Fit, var_names: list[str] | None = None, prob: float = 0.95, m
             (az.plot_dist, {"ci_kind": "hdi", "ci_prob": prob, "visuals": {"point_estimate_text": False}}),
             (az.plot_trace, {"visuals": {"trace": {"width": 0.4}}}),
         ],
+        expand="column",
         backend="matplotlib",
         figure_kwargs={"figsize": (10, 1.5 * len(chosen) + 0.6), "layout": "constrained"},
     )
