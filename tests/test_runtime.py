@@ -1,6 +1,7 @@
 """Threads, progress, interruption and memory."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -50,6 +51,7 @@ def test_an_interrupt_stops_the_workers_and_leaves_no_half_fit(rng, monkeypatch)
         return record(landscape, z)
 
     monkeypatch.setattr(Screened, "record", interrupting)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
     with pytest.raises(KeyboardInterrupt):
         svc.set_params(draws=1_000_000, inference="mh").fit(X, y)
     # An interrupt can land while the pool is starting a worker, which it then cannot wait for.
