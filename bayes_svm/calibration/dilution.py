@@ -3,7 +3,6 @@
 import numpy as np
 
 from bayes_svm.arrays import Array
-from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
 
 MOST_ERROR_SCALE = 2.0  # Where labels look certain given the true score, the correction would have no bound.
@@ -12,7 +11,7 @@ MOST_ERROR_SCALE = 2.0  # Where labels look certain given the true score, the co
 PAIRING = 2
 
 
-def error_scale(density: SigmoidDensity, jacobians: Array, variances: Array) -> float:
+def error_scale(density: SigmoidDensity, theta: Array, root: Array, jacobians: Array, variances: Array) -> float:
     """What should multiply the scores' errors, which are `jacobians` (rows, scores, any) times independent ones.
 
     An error of variance V in the true logit flattens the sigmoid by √(1 + πV/8). Its slope therefore makes that
@@ -20,8 +19,8 @@ def error_scale(density: SigmoidDensity, jacobians: Array, variances: Array) -> 
 
     What the rows leave unexplained is known only through that slope, and a slope that is low by chance costs more
     coverage than a high one gains. So for that share of the scores' variance, it is taken one true sd above its mode.
+    That mode is `theta`, and `root` is a root of the covariance there.
     """
-    _, theta, root = locate(density)
     gain, proba = density.sigmoid.unpack(theta[None])[0][0] / density.sigmoid.scale, density.residuals(theta)[2]
     rows, (second, first) = np.arange(len(variances)), np.argsort(proba, axis=0)[-2:]
     of_gap = jacobians[:, 0] if len(proba) == 2 else jacobians[rows, first] - jacobians[rows, second]

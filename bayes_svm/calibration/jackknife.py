@@ -34,8 +34,10 @@ class ScoreErrors:
         errors = cls(np.array([mean.ravel()[part].mean() for part in parts]), pooled)
         density = density.subset(slice(None, None, len(density.labels) // MOST_ROWS + 1))
         by_row = errors.variances_at(density.given_scores).T
-        scale = error_scale(density, np.broadcast_to(np.eye(classes), (len(by_row), classes, classes)), by_row)
-        return cls(errors.scores, pooled * scale**2 + _misfit(density, locate(density)[1]))
+        jacobians = np.broadcast_to(np.eye(classes), (len(by_row), classes, classes))
+        _, theta, root = locate(density)
+        scale = error_scale(density, theta, root, jacobians, by_row)
+        return cls(errors.scores, pooled * scale**2 + _misfit(density, theta))
 
     def variances_at(self, scores: Array) -> Array:
         """As (1 or classes, rows)."""

@@ -119,7 +119,8 @@ class Link:
         density = density.subset(slice(DILUTION_ROWS))
         linked, jacobians, _ = self._linearised(density.given_scores)
         density = density.with_scores(linked)
-        return replace(self, error_scale=error_scale(density, jacobians, variances[:DILUTION_ROWS]))
+        _, theta, root = locate(density)
+        return replace(self, error_scale=error_scale(density, theta, root, jacobians, variances[:DILUTION_ROWS]))
 
     def _standardised(self, scores: Array) -> Array:
         return (scores - self.centre) / self.scale
