@@ -62,7 +62,7 @@ def test_a_class_between_others_is_not_masked(rng):
     def gain_in_accuracy():
         X = rng.standard_normal((4000, 2))
         y = np.digitize(X.sum(axis=1) + rng.normal(0, 0.2, 4000), [-1.2, -0.35, 0.35, 1.2])
-        pair = BayesianSVC("linear", inference="ep", random_state=rng), SVC(kernel="linear")
+        pair = BayesianSVC("linear", random_state=rng), SVC(kernel="linear")
         return np.subtract(*(model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) for model in pair))
 
     gains = [gain_in_accuracy() for _ in range(8)]

@@ -72,7 +72,9 @@ def sheets(path: Path, raw: bytes) -> dict[str, CalamineSheet]:
         raise ValueError(f"{path} is over the limit: its sheets span {cells:,} cells. Delete any far from the table.")
     check_size(path, cells * CELL_BYTES)
     book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-    return {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+    found = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+    check_size(path, CELL_BYTES * sum(x.height * x.width for x in found.values()))  # A cell need not state its place.
+    return found
 
 
 def _cells_spanned(sheet: bytes) -> int:
