@@ -17,6 +17,9 @@ type Seed = int | np.random.Generator | np.random.RandomState | None
 
 BLOCK_ELEMENTS = 2**18  # 2 MB of floats, which stay in a core's cache.
 SAMPLE_ROWS = 2048  # So many rows, in no meaningful order, give a column's quantiles closely enough.
+TINY = 1e-300  # Keeps a divisor or a logarithm's argument from 0, and is lost beside any real value.
+TINY_SD = TINY**0.5  # The same, for a value that will be squared.
+JITTER = 1e-12  # As a share of the largest of some variances or weights, anything less is rounding error.
 
 
 def row_blocks(rows: int, width: int, elements: int = BLOCK_ELEMENTS, least: int = 16) -> list[slice]:
@@ -55,7 +58,7 @@ def labels_of(signs: Array) -> Array:
 
 def against_the_rest(proba: Array) -> Array:
     """(rows, classes) that sum to 1, from each scored class's probability against the rest."""
-    proba = of_every_class(proba) + 1e-300
+    proba = of_every_class(proba) + TINY
     return proba / proba.sum(axis=1, keepdims=True)
 
 

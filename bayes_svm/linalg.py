@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import JITTER, TINY, Array
 
-PANEL = 128
+PANEL = 128  # Columns: wide enough for BLAS, and narrow enough to skip most of a triangle's zeros.
+ROUNDING = 1e-13  # Of a precision's diagonal, for each of its rows.
 
 
 def covariance_root(precision: Array) -> Array:
@@ -15,7 +16,7 @@ def covariance_root(precision: Array) -> Array:
     factor, failed = lapack.dpotrf(precision)
     if failed:
         # Collinear columns of large scale can round the prior's share of the precision away.
-        factor, failed = lapack.dpotrf(precision + np.diag(1e-13 * len(precision) * precision.diagonal()))
+        factor, failed = lapack.dpotrf(precision + np.diag(ROUNDING * len(precision) * precision.diagonal()))
     if failed or not np.isfinite(factor.diagonal()).all():
         raise ValueError("The posterior's precision overflows or is singular. Rescale the columns.")
     return lapack.dtrtri(factor)[0]
@@ -43,4 +44,4 @@ def sample_moments(points: Array) -> tuple[Array, Array]:
     mean = points.mean(axis=0)
     centred = points - mean
     covariance = centred.T @ centred / len(points)
-    return mean, np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal() + 1e-300))
+    return mean, np.linalg.cholesky(covariance + np.diag(JITTER * covariance.diagonal() + TINY))

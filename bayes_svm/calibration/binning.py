@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.calibration.density import SigmoidDensity
 
 FEWEST_BINNED = 4000  # Fewer scores are quicker to read than to bin.
 FINE_WIDTH = 0.02  # Of a bin, in logits. The error goes as its fourth power.
+FIRST_RAW_SLOPE, MOST_GUESSES = 2, 10  # Bins are first cut for a steep sigmoid, and again while it proves steeper.
+SCORE_SHARE = 0.3  # Bins follow the scores a little too, so that a slope near 0 does not lump them all together.
 
 
 def locate(density: SigmoidDensity, start: Array | None = None) -> tuple[SigmoidDensity, Array, Array]:
@@ -16,8 +18,8 @@ def locate(density: SigmoidDensity, start: Array | None = None) -> tuple[Sigmoid
     if len(density.scores) > 2 or len(density.labels) < FEWEST_BINNED:
         return density, *density.mode(start)
     guess = np.zeros(density.sigmoid.size)
-    guess[0] = 2
-    for _ in range(10):
+    guess[0] = FIRST_RAW_SLOPE
+    for _ in range(MOST_GUESSES):
         fine = compress(density, guess, FINE_WIDTH)
         mode, root = fine.mode(start)
         if abs(mode[0]) < abs(guess[0]) + 1:
@@ -35,8 +37,7 @@ def compress(density: SigmoidDensity, theta: Array, width: float) -> SigmoidDens
     slope, offsets, _ = density.sigmoid.unpack(theta[None])
     scores, weights = density.scores[1], density.weights
     logits = slope[0] * scores + offsets[0, 1]
-    # A slope near 0 must not lump all the scores together.
-    position = np.arcsinh(logits) + np.copysign(0.3, slope[0]) * np.arcsinh(scores)
+    position = np.arcsinh(logits) + np.copysign(SCORE_SHARE, slope[0]) * np.arcsinh(scores)
     bins = ((position - position.min()) / width).astype(np.intp) * 4 + 2 * density.verified + density.labels
     mass = np.bincount(bins, weights)
     used = np.flatnonzero(mass)
@@ -46,8 +47,8 @@ def compress(density: SigmoidDensity, theta: Array, width: float) -> SigmoidDens
     deviation = scores - mean[bins]
     weighted_squares = weights * deviation**2
     second, third = np.bincount(bins, weighted_squares)[used], np.bincount(bins, weighted_squares * deviation)[used]
-    skew = third / (2 * second + 1e-300)
-    reach = np.sqrt(second / mass[used] + skew**2) + 1e-300
+    skew = third / (2 * second + TINY)
+    reach = np.sqrt(second / mass[used] + skew**2) + TINY
     sides = np.array([[-1], [1]])
     nodes, shares = (mean[used] + skew + sides * reach).ravel(), 0.5 - sides * skew / (2 * reach)
     return replace(

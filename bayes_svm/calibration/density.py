@@ -7,11 +7,21 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import TINY, Array, row_blocks
 from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.linalg import covariance_root
 from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.models.priors import OFFSET_SD, offset_unit, score_standardisation, slope_prior
+
+BLOCK_LOGITS = 2**17  # Several arrays of that size stay in a core's cache.
+LEAST_LOGIT, SAFE_OFFSET = -60, -25  # Underflow is slow, so logits have a floor. It can matter below that offset.
+LEAST_ODDS = 1e-200  # Where the score rules out every class that could give the label, the label decides.
+# Single precision is five times as fast. It pays from so many scores of a softmax, and up to that sum of squared
+# weights its rounding moves the log density by under 0.001.
+SINGLE_SCORES, SINGLE_WEIGHT = 1000, 1e7
+FIRST_RAW_RATE = -2  # The search for the mode starts with few wrong labels.
+AT_MODE = 0.01  # In squared sds: it ends within a tenth of one.
+MOST_STEPS, MOST_HALVINGS, LEAST_GAIN = 200, 30, 0.2  # A step is halved until it gains that share of its promise.
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class SigmoidDensity:
 
     def log_density(self, theta: Array) -> Array:
         """At each row of `theta`, up to a constant."""
-        blocks = row_blocks(len(theta), self.scores.size, 2**17, least=1)
+        blocks = row_blocks(len(theta), self.scores.size, BLOCK_LOGITS, least=1)
         if self.sigmoid.channel is None and len(self.scores) > 2:
             likelihood = [self._softmax_log_likelihood(theta[block]) for block in blocks]
         else:
@@ -68,11 +78,11 @@ class SigmoidDensity:
         sides, steepness = (slope < 0).astype(int), np.abs(slope)
         odds = behind[sides]
         odds *= steepness.astype(dtype)[:, None, None]
-        np.exp(np.maximum(odds, -60, out=odds), out=odds)
+        np.exp(np.maximum(odds, LEAST_LOGIT, out=odds), out=odds)
         sums = np.einsum("dk,dki->di", np.exp(offsets, dtype=dtype), odds)
         values = offsets @ self.class_totals + steepness * totals[sides]
         values -= np.log(sums + np.finfo(dtype).tiny) @ self.weights
-        for d in np.flatnonzero(offsets.min(axis=1) < -25):  # There the floor on the logits could matter.
+        for d in np.flatnonzero(offsets.min(axis=1) < SAFE_OFFSET):
             values[d] = self.log_likelihoods(theta[d, None])[0] @ self.weights
         return values
 
@@ -84,9 +94,8 @@ class SigmoidDensity:
 
     @cached_property
     def _dtype(self) -> type[np.floating]:
-        # Single precision is five times as fast, and here its rounding moves the log density by under 0.001.
-        worthwhile = len(self.scores) == 2 or self.scores.size > 1000
-        return np.float32 if worthwhile and self.weights @ self.weights < 1e7 else np.float64
+        worthwhile = len(self.scores) == 2 or self.scores.size > SINGLE_SCORES
+        return np.float32 if worthwhile and self.weights @ self.weights < SINGLE_WEIGHT else np.float64
 
     def _joint(self, theta: Array, dtype: type[np.floating]) -> tuple[Array, Array, Array | None]:
         """Logits less their maximum, their exponentials and P(label | class), as (classes, draws, rows)."""
@@ -121,7 +130,7 @@ class SigmoidDensity:
         """P(true class | score, recorded label), as (classes, draws, rows)."""
         _, odds, emission = self._joint(theta, np.float64)
         assert emission is not None
-        joint = (odds + 1e-200) * emission
+        joint = (odds + LEAST_ODDS) * emission
         return joint / joint.sum(axis=0)
 
     def residuals(self, theta: Array) -> tuple[Array, Array, Array]:
@@ -133,7 +142,7 @@ class SigmoidDensity:
             log_likelihood, residual = logits[self.labels, 0, rows] - np.log(total), -proba
             residual[self.labels, rows] += 1
         else:
-            likelihood = (proba * emission[:, 0]).sum(axis=0) + 1e-300
+            likelihood = (proba * emission[:, 0]).sum(axis=0) + TINY
             log_likelihood, residual = np.log(likelihood), proba * (emission[:, 0] / likelihood - 1)
         return log_likelihood, residual, proba
 
@@ -182,17 +191,17 @@ class SigmoidDensity:
         """The mode and a root of the covariance there, by scoring with step halving."""
         if start is None:
             start = np.zeros(self.sigmoid.size)
-            start[1 + self.sigmoid.n_offsets :] = -2
+            start[1 + self.sigmoid.n_offsets :] = FIRST_RAW_RATE
         theta, (value, gradient, information) = start, self.derivatives(start)
-        for _ in range(200):
+        for _ in range(MOST_STEPS):
             root = covariance_root(information())
             step = root @ (gradient @ root)
-            if gradient @ step < 0.01:  # Within a tenth of an sd.
+            if gradient @ step < AT_MODE:
                 break
             step /= max(1, np.abs(step).max() / 2)
-            for _ in range(30):
+            for _ in range(MOST_HALVINGS):
                 trial = self.derivatives(theta + step)
-                if trial[0] >= value + 0.2 * gradient @ step:
+                if trial[0] >= value + LEAST_GAIN * gradient @ step:
                     break
                 step /= 2
             else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.calibration.density import SigmoidDensity
 
 MOST_ERROR_SCALE = 2.0  # Where labels look certain given the true score, the correction would have no bound.
@@ -24,9 +24,9 @@ def error_scale(density: SigmoidDensity, theta: Array, root: Array, jacobians: A
     gain, proba = density.sigmoid.unpack(theta[None])[0][0] / density.sigmoid.scale, density.residuals(theta)[2]
     rows, (second, first) = np.arange(len(variances)), np.argsort(proba, axis=0)[-2:]
     of_gap = jacobians[:, 0] if len(proba) == 2 else jacobians[rows, first] - jacobians[rows, second]
-    in_doubt = density.weights * proba[first, rows] * proba[second, rows] + 1e-300  # These rows set the slope.
+    in_doubt = density.weights * proba[first, rows] * proba[second, rows] + TINY  # These rows set the slope.
     error_variance = np.mean(jacobians**2 @ variances[..., None])
-    unexplained = error_variance / (error_variance + density.given_scores.var() + 1e-300)
+    unexplained = error_variance / (error_variance + density.given_scores.var() + TINY)
     allowance = np.exp(unexplained * np.sqrt(PAIRING * root[0] @ root[0]))  # θ holds the slope's logarithm.
     u = (allowance * gain) ** 2 * np.average(np.vecdot(of_gap**2, variances), weights=in_doubt)
     return float(allowance * max(1 - np.pi / 8 * u, MOST_ERROR_SCALE**-2) ** -0.5)

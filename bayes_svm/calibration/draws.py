@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.calibration.sigmoid import FLOOR, Sigmoid, softmax
 from bayes_svm.mcmc.summaries import hdi, shortest, tails
 
 # Of a logit. To keep the mean under more would pile the draws at 0, and give a narrow interval where least is known.
 MOST_OFFSET_VARIANCE = 6.0
-MOST_SKEW = 0.2  # Of nine logits in ten. Ignoring it moves an interval's ends by about their Monte Carlo error.
+# Of that share of the logits. Ignoring it moves an interval's ends by about their Monte Carlo error.
+MOST_SKEW, MOST_LOGITS = 0.2, 0.9
 LOWER_TAILS = np.sin(np.pi / 2 * (np.arange(32) + 0.5) / 32) ** 2  # Shares of the mass outside that are tried below.
 
 
@@ -56,8 +57,8 @@ class LogitDraws:
         logits = self._logits(scores, errors)[0]
         logits -= logits.mean(axis=1, keepdims=True)
         squares = logits**2
-        skews = np.mean(squares * logits, axis=1) / (np.mean(squares, axis=1) ** 1.5 + 1e-300)
-        return bool(np.quantile(np.abs(skews), 0.9) < MOST_SKEW)
+        skews = np.mean(squares * logits, axis=1) / (np.mean(squares, axis=1) ** 1.5 + TINY)
+        return bool(np.quantile(np.abs(skews), MOST_LOGITS) < MOST_SKEW)
 
     def normal_hdi(self, scores: Array, variances: Array | None, prob: float) -> Array:
         """From the logit's mean and variance alone, given the variances of the errors as (1, rows)."""
@@ -133,5 +134,5 @@ def _mean_keeping_shift(gap: Array, variance: Array) -> Array:
 
     For small gaps it is MacKay's probit approximation. For large ones the odds are log-normal, and it is variance / 2.
     """
-    limit = variance / 2 + 1e-300
+    limit = variance / 2 + TINY
     return limit * np.tanh(gap * (_mackays_stretch(variance) - 1) / limit)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logit
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import TINY, Array, row_blocks
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.draws import LogitDraws
 from bayes_svm.calibration.sampler import ADVICE, approximate_sigmoid, sample_sigmoid
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 SLOPES, OFFSETS = 16, 6  # A grid of evenly spread draws stands for them all in a mean.
 # The share of wrong labels is called unknown if its interval passes the first, and starts below the second × its end.
 FEW_WRONG, NEAR_NONE = 0.03, 0.15
+STRIDE = 7  # It shares no factor with SLOPES, so each stratum starts at a quantile of its own.
+BLOCK_DRAWS = 2**16  # Several arrays of that size stay in a core's cache.
 
 
 def sigmoid_model(density: SigmoidDensity, classes: Array, noise: Noise | None) -> "pm.Model":
@@ -48,7 +50,7 @@ def _sample_by_nuts(density: SigmoidDensity, classes: Array, noise: Noise | None
     model = sigmoid_model(density, classes, noise)
     draws = nuts_draws(model, plan, [variable.name for variable in model.free_RVs])
     shares = draws.values[..., 1 + density.sigmoid.n_offsets :]
-    shares[:] = logit(np.clip(shares, 1e-300, 1 - 1e-16))
+    shares[:] = logit(np.clip(shares, TINY, 1 - 1e-16))
     return draws
 
 
@@ -117,7 +119,7 @@ class Calibration:
             return self.theta
         strata = np.array_split(self.theta[np.argsort(self.theta[:, 0])], SLOPES)
         # Each stratum starts at another quantile, so that together they cover the offset's tails.
-        starts = (np.arange(SLOPES) * 7 % SLOPES + 0.5) / SLOPES
+        starts = (np.arange(SLOPES) * STRIDE % SLOPES + 0.5) / SLOPES
         return np.vstack(
             [
                 part[np.argsort(part[:, 1])[((np.arange(OFFSETS) + start) * len(part) / OFFSETS).astype(int)]]
@@ -138,7 +140,8 @@ class Calibration:
                 return np.tensordot(proba, transition, ([2, 1], [0, 1])) / len(draws.theta)
             return proba.mean(axis=2)
 
-        return np.concatenate(thread_map(average, row_blocks(len(scores), self.n_classes * len(draws.theta), 2**16)))
+        blocks = row_blocks(len(scores), self.n_classes * len(draws.theta), BLOCK_DRAWS)
+        return np.concatenate(thread_map(average, blocks))
 
     @cached_property
     def draws(self) -> LogitDraws:

@@ -8,6 +8,8 @@ from bayes_svm.arrays import Array
 from bayes_svm.calibration.sigmoid import Sigmoid
 from bayes_svm.models.priors import offset_unit, slope_from
 
+STEP = 1e-4  # Of a finite difference, where first order is all that is wanted.
+
 
 @dataclass(frozen=True)
 class Funnel:
@@ -29,8 +31,7 @@ class Funnel:
 
     def centre(self, root: Array) -> Array:
         """The mode in straight coordinates, to first order, given a root of the covariance."""
-        step = 1e-4
-        slope = self.theta(self.mode[None] + step * np.eye(1, len(self.mode)))[1][0] / step
+        slope = self.theta(self.mode[None] + STEP * np.eye(1, len(self.mode)))[1][0] / STEP
         return self.mode + slope * root @ root[0]
 
     def _unit(self, raw_slope: Array) -> Array:

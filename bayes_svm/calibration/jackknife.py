@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_svm.arrays import Array, even_normals
+from bayes_svm.arrays import TINY, Array, even_normals
 from bayes_svm.calibration.binning import locate
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.dilution import error_scale
@@ -12,6 +12,7 @@ from bayes_svm.calibration.dilution import error_scale
 PROBE_SHARE, LEAST_PROBES, MOST_PROBES = 0.05, 4, 300  # Probes are lost to the folds' training, so are few.
 KNOTS, BINS, MOST_ROWS = 3, 8, 10_000
 WITH_BIAS = 1.5  # The folds show only a classifier's variance. This allows for some bias, and was set by simulation.
+SAME_ROWS = 1e-6  # A spread below this share of one row's is rounding: every fold had the same rows.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def _misfit(density: SigmoidDensity, theta: Array) -> float:
     residuals, proba = (part[scored] for part in density.residuals(theta)[1:])
     order, weights = np.argsort(proba, axis=None), np.broadcast_to(density.weights, proba.shape).ravel()
     forces, information = (weights[order] * x.ravel()[order] for x in (residuals, proba * (1 - proba)))
-    bins = np.minimum(BINS * np.cumsum(information) / (information.sum() + 1e-300), BINS - 1).astype(int)
+    bins = np.minimum(BINS * np.cumsum(information) / (information.sum() + TINY), BINS - 1).astype(int)
     excess = np.sum(np.bincount(bins, forces) ** 2 / (np.bincount(bins, information) + 1)) - (BINS - 2)
     gain = density.sigmoid.unpack(theta[None])[0][0] / density.sigmoid.scale
     return float(max(excess, 0) / (information.sum() + 1) / gain**2)
@@ -76,4 +77,4 @@ def variance_factor(trains: list[Array], rows: int) -> float:
     sizes = np.array([len(train) for train in trains])
     mean_weights = np.bincount(np.concatenate(trains), np.repeat(1 / sizes, sizes)) / len(trains)
     spread = np.mean(1 / sizes) - mean_weights @ mean_weights
-    return 1 / rows / spread if spread > 1e-6 / rows**2 else 0.0
+    return 1 / rows / spread if spread > SAME_ROWS / rows**2 else 0.0

@@ -18,13 +18,16 @@ KNOTS = np.array([-2.0, -1.4, -0.8, -0.25, 0.25, 0.8, 1.4, 2.0])  # In standardi
 SOFTNESS = 0.25  # Of the bend at each knot.
 # The prior sds of a mixing weight and of a change in slope are learned, starting from these with this much weight.
 TYPICAL_SDS, TYPICAL_WEIGHT = np.array([0.1, 0.25]), np.array([1.0, 6.0])
-LEAST_SLOPE = 0.1
+LEAST_SLOPE = 0.1  # So that a class's probability always rises with its score.
 REMOVED_PULL = 0.5  # Set by experiment: all of the first-order estimate leaves many classes' probabilities too timid.
 LEAST_KEPT = 0.5  # Of the curvature once a row is gone. Below that a first-order estimate means little.
 NEGLIGIBLE_CURVATURE = 1e-3  # Of a row, beside the greatest for that class.
 NEGLIGIBLE_RESIDUAL = 1e-3
 # The loss is flat beyond the margin, so flexible SVMs, one against the rest, say little of how unlikely a class is.
 BLIND_SHARE = 0.3
+OFFSET_PRECISION = 1e-3  # Nearly flat, since the sigmoid's own prior covers the offsets.
+AT_MODE = 0.05  # In sds.
+THREADED_SCORES = 1e5  # Fewer are quicker done in turn.
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Link:
         variances = typical = TYPICAL_SDS**2
         for _ in range(ROUNDS):
             theta = locate(density.with_scores(link(scores)), theta)[1]
-            precision = kinds @ (1 / variances) + 1e-3
+            precision = kinds @ (1 / variances) + OFFSET_PRECISION
             link = link.at_mode(density, theta, precision)
             determined = (1 - precision * np.square(link.roots).sum(axis=2)).sum(axis=0) @ kinds
             sizes = np.square(link.weights).sum(axis=0) @ kinds
@@ -137,7 +140,7 @@ class Link:
             features = _features(standard[rows], k) * np.sqrt(curvatures[k, rows, None])
             return covariance_root(features.T @ features + np.diag(precision))
 
-        roots = np.array(thread_map(root_of, range(svms), parallel=standard.size > 1e5))
+        roots = np.array(thread_map(root_of, range(svms), parallel=standard.size > THREADED_SCORES))
 
         def weights_at(step: Array) -> Array:
             return self.weights + (roots @ step.reshape(svms, -1, 1))[..., 0]
@@ -151,7 +154,7 @@ class Link:
             value = np.sum(precision * weights**2) / 2 - log_likelihood @ density.weights
             return value, ((precision * weights - pull)[:, None] @ roots).ravel()
 
-        step = minimize(loss, np.zeros(self.weights.size), jac=True, method="L-BFGS-B", options={"gtol": 0.05}).x
+        step = minimize(loss, np.zeros(self.weights.size), jac=True, method="L-BFGS-B", options={"gtol": AT_MODE}).x
         return replace(self, weights=weights_at(step), roots=roots)
 
     def rising(self) -> Link:

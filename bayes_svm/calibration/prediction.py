@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from bayes_svm.calibration.posterior import ClassifierPosterior
 
 NORMAL_FLOATS = 256  # About what a row takes when it needs no draws.
+BLOCK_DRAWS = 2**19  # Enough rows at once for efficient matrix products.
+ROUNDING = 1e-9  # A row's mean varies by less than this share with the batch that it is in.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class ClassPrediction:
             scores, errors = part.scores_and_variances() if normal else part.scores_and_errors()
             bounds = (calibration.draws.normal_hdi if normal else calibration.draws.hdi)(scores, errors, prob)
             mean = calibration.proba(scores)
-            below, above = mean * (1 - 1e-9), np.minimum(mean * (1 + 1e-9), 1)  # Rounding varies with the batch.
+            below, above = mean * (1 - ROUNDING), np.minimum(mean * (1 + ROUNDING), 1)
             return np.stack([np.minimum(bounds[..., 0], below), np.maximum(bounds[..., 1], above)], axis=-1)
 
         return self._by_blocks(of_block, NORMAL_FLOATS if normal else None)
@@ -70,7 +72,7 @@ class ClassPrediction:
         require_memory(2 * len(self) * self._floats_per_row, "These draws", "Pass fewer rows, or ask for intervals.")
 
     def _by_blocks(self, function: Callable[[Self], Array], floats_per_row: int | None = None) -> Array:
-        blocks = row_blocks(len(self), floats_per_row or self._floats_per_row, 2**19)
+        blocks = row_blocks(len(self), floats_per_row or self._floats_per_row, BLOCK_DRAWS)
         return np.concatenate(thread_map(lambda block: function(replace(self, inputs=self.inputs[block])), blocks))
 
 

@@ -22,6 +22,14 @@ FIRST_WIDTH, NARROWING = 0.9, 2.5  # Of the bins, in logits. Each narrowing cuts
 # The proposal's components in each round of fitting, which stops once it is efficient. The last round only judges it.
 ROUNDS, ROUNDS_IF_LARGE = (1, 1, 4, 4, 4, 12, 12, 12, 0), (1, 1, 0)
 BINNING_ERROR = 0.01  # In the log density, over the posterior. A mean moves by at most as many sds.
+TYPICAL_POINTS = 24  # At which that error is measured.
+FEW_COMPONENTS = 4  # A posterior that needs more is curved, so its proposal gets wide copies and a lower goal.
+GOAL, GOAL_IF_HARD = 0.8, 0.5  # The efficiency at which fitting stops.
+POOR, TEMPERING = 0.3, 0.7  # Below that efficiency, weights take this power, so that a few cannot take over the fit.
+LEAST_DF, DF_EACH = 5.0, 2  # Of the Student-t's. Heavy tails cost more efficiency with each parameter.
+LEAST_POINTS, POINTS_EACH = 600, 40  # For a fit; and more for each parameter of each component.
+CELLS_AT_ONCE, BLOCK = 5e7, (20, 10_000)  # Proposals times scores between reports of progress; bounds on the former.
+THREADED_IN_BULK, THREADED_IN_TURN = 200, 50_000  # With fewer scores, chains would only wait for the GIL.
 
 
 def approximate_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
@@ -46,10 +54,11 @@ def sample_sigmoid(density: SigmoidDensity, plan: Plan) -> Draws:
 
     small = len(mode) <= MIXTURE_SIZE
     if small or efficiency > LEAST_EFFICIENCY:
-        block = int(np.clip(5e7 / coarse.scores.size, 20, 10_000))
+        block = int(np.clip(CELLS_AT_ONCE / coarse.scores.size, *BLOCK))
         most_thinning = MOST_THINNING_IF_SMALL if small else MOST_THINNING
         chains = [IndependenceChain(coarse.log_density, proposal, rng, block) for rng in plan.streams()]
-        draws = run_chains(chains, plan.draws, parallel=coarse.scores.size > 200, most_thinning=most_thinning)
+        parallel = coarse.scores.size > THREADED_IN_BULK
+        draws = run_chains(chains, plan.draws, parallel=parallel, most_thinning=most_thinning)
         if draws.shortfall is None or not more_steps_help(draws.shortfall, plan.draws * plan.chains):
             return draws
     return _by_hamiltonian(coarse, mode, root, plan)
@@ -65,7 +74,7 @@ def _by_hamiltonian(density: SigmoidDensity, mode: Array, root: Array, plan: Pla
         )
         for rng in plan.streams()
     ]
-    return run_chains(chains, plan.draws, parallel=density.scores.size > 50_000, most_thinning=MOST_THINNING)
+    return run_chains(chains, plan.draws, parallel=density.scores.size > THREADED_IN_TURN, most_thinning=MOST_THINNING)
 
 
 def _fit_proposal(
@@ -73,25 +82,25 @@ def _fit_proposal(
 ) -> tuple[Independent, float, Array]:
     """Adapt by importance sampling. Also gives the proposal's efficiency and some typical points."""
     size, funnel = len(mode), Funnel(density.sigmoid, mode)
-    fitted = mixture = Mixture(np.ones(1), funnel.centre(root)[None], root[None], df=5.0 + 2 * size)
+    fitted = mixture = Mixture(np.ones(1), funnel.centre(root)[None], root[None], df=LEAST_DF + DF_EACH * size)
     for components in ROUNDS if size <= MIXTURE_SIZE else ROUNDS_IF_LARGE:
-        points, log_q = mixture(600 + 40 * size * len(fitted.shares), rng)
+        points, log_q = mixture(LEAST_POINTS + POINTS_EACH * size * len(fitted.shares), rng)
         theta, log_jacobian = funnel.theta(points)
         weights, efficiency = importance(density.log_density(theta) + log_jacobian, log_q)
-        if efficiency > (0.5 if components > 4 or size > MIXTURE_SIZE else 0.8) or not components:
+        is_curved = components > FEW_COMPONENTS
+        if efficiency > (GOAL_IF_HARD if is_curved or size > MIXTURE_SIZE else GOAL) or not components:
             break
-        # Poor weights are flattened, so that a few points cannot take over the fit.
-        tempered = weights if efficiency > 0.3 else weights**0.7
+        tempered = weights if efficiency > POOR else weights**TEMPERING
         tempered /= tempered.sum()
         if size > MIXTURE_SIZE and size**2 * (tempered @ tempered) > 1:  # Too few points for a covariance.
             fitted = replace(fitted, means=(tempered @ points)[None])
         else:
             fitted = fitted.refit(points, tempered, components)
-        mixture = fitted.with_wide_copies() if components > 4 else fitted
+        mixture = fitted.with_wide_copies() if is_curved else fitted
 
     def proposal(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         points, log_q = mixture(count, rng)
         theta, log_jacobian = funnel.theta(points)
         return theta, log_q - log_jacobian
 
-    return proposal, efficiency, theta[rng.choice(len(points), 24, p=weights)]
+    return proposal, efficiency, theta[rng.choice(len(points), TYPICAL_POINTS, p=weights)]

@@ -24,6 +24,8 @@ from bayes_svm.models.noise import Annotators
 
 log = logging.getLogger("bayes_svm")
 
+SHOWN_ANNOTATORS, SHOWN_SUSPECTS = 20, 10  # They fit on a screen.
+
 
 def fit(arguments: Namespace) -> None:
     check_outputs([arguments.data], arguments.out, arguments.report, arguments.consensus)
@@ -120,11 +122,11 @@ def _print_fit(model: Any, max_weights: str | None) -> None:
     print(*(f"{name}: {value}" for name, value in model.settings().items()), "", sep="\n")
     print(table.to_string(float_format="{:.4g}".format, na_rep=""), "", model.verdict_, *table.attrs["notes"], sep="\n")
     if is_voted := isinstance(getattr(model, "noise", None), Annotators):
-        busiest = model.annotators_.nlargest(20, "votes")
+        busiest = model.annotators_.nlargest(SHOWN_ANNOTATORS, "votes")
         print(f"\nThe annotators with the most votes:\n{busiest.to_string(float_format='{:.3f}'.format)}")
     if getattr(model, "noise", None):
         title = "Rows most worth another vote" if is_voted else "Labels most likely to be wrong"
-        print(f"\n{title}:\n{model.suspects(10).to_string(float_format='{:.3f}'.format)}")
+        print(f"\n{title}:\n{model.suspects(SHOWN_SUSPECTS).to_string(float_format='{:.3f}'.format)}")
 
 
 def _write_report(model: Any, path: Path) -> None:

@@ -15,12 +15,14 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 from python_calamine import CalamineSheet, CalamineWorkbook
 
+from bayes_svm.data.cells import EXACT_WHOLE
 from bayes_svm.runtime.memory import require_memory
 
-LARGEST_FILE = 2**30
+LARGEST_FILE = 2**30  # In bytes. Reading takes several times as many.
 FLOATS_PER_BYTE, FLOATS_PER_CELL = 1, 5  # The memory that reading takes, for long cells and for short ones.
 CELL_BYTES = 32  # A sheet takes this for every cell up to its last, filled or not.
 FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>/]*>\s*<(?!/)')
+CHUNK_BYTES, BATCH_ROWS = 2**24, 1024  # Unpacked between checks of the size.
 
 type Rows = Iterator[tuple[int, list[Any]]]  # Each with its line number.
 
@@ -37,7 +39,7 @@ def unpacked(path: Path) -> bytes:
     content = io.BytesIO()
     try:
         with fileinput.hook_compressed(path, "rb") as file:
-            while content.write(file.read(2**24)):
+            while content.write(file.read(CHUNK_BYTES)):
                 check_size(path, content.tell())
     except (EOFError, zlib.error) as error:
         raise ValueError(f"{path} cannot be read: {error}.") from error
@@ -89,12 +91,12 @@ def _cells_spanned(sheet: bytes) -> int:
 def sheet_rows(sheet: CalamineSheet) -> Rows:
     """A spreadsheet has only floats, and its whole numbers are wanted without their ".0"."""
     for line, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        yield line, [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 2**53 else x for x in row]
+        yield line, [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < EXACT_WHOLE else x for x in row]
 
 
 def parquet_table(path: Path, raw: bytes) -> pd.DataFrame:
     file, batches, size = ParquetFile(io.BytesIO(raw)), [], 0
-    for batch in file.iter_batches(1024):  # The sizes that a file states are of its values as packed.
+    for batch in file.iter_batches(BATCH_ROWS):  # The sizes that a file states are of its values as packed.
         check_size(path, size := size + batch.nbytes)
         batches.append(batch)
     whole = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}  # One empty cell would make IDs floats.

@@ -11,7 +11,7 @@ log = logging.getLogger("bayes_svm")
 
 TOTAL = r"(?i)(grand )?(totals?|sum|average|mean):?"
 FEWEST_TERMS = 3  # With fewer non-zero cells above it, a cell equals their sum by chance.
-CHECKED_COLUMNS, ROUNDING = 50, 1e-3
+CHECKED_COLUMNS, ROUNDING = 50, 1e-3  # Enough to tell; and a total may be of cells that were rounded afterwards.
 FEWEST_COUNTED = 20  # With fewer rows, the classes fall in order by chance.
 
 

@@ -16,7 +16,7 @@ from pyarrow import ArrowException
 from python_calamine import CalamineError
 
 from bayes_svm.cli import formats
-from bayes_svm.data.cells import as_text, is_empty, key, matches
+from bayes_svm.data.cells import LISTED_NAMES, as_text, is_empty, key, matches
 
 log = logging.getLogger("bayes_svm")
 
@@ -131,7 +131,8 @@ def _below(path: Path, header: Header, rows: formats.Rows, wanted: Sequence[str]
     if not header.names:
         raise ValueError(f"{path} is empty.")
     if not header.found:
-        raise ValueError(f"{path} has no column {wanted[0]!r}, or no header row. It begins {header.names[:30]}.")
+        start = header.names[:LISTED_NAMES]
+        raise ValueError(f"{path} has no column {wanted[0]!r}, or no header row. It begins {start}.")
     if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
         raise ValueError(f"{path} has two columns named {repeated[0]!r}.")
     names = header.names[: max(j for j, name in enumerate(header.names) if name) + 1]

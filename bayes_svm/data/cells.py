@@ -20,6 +20,8 @@ NAMED_MONTH_DATE = rf"(?:\d\d?[- ]{MONTH}|{MONTH} \d\d?),?[- ]\d{{4}}"
 ANY_DATE = rf"{ISO_DATE}|{YEAR_LAST_DATE}|{NAMED_MONTH_DATE}|\d\d?/\d\d?/\d\d?\b"
 NUMERIC_LABELS = 0.9  # If more of the labels than this are numbers, the others are slips.
 WITH_UNIT = r"[-+(]?\s*[$€£¥]\s*-?[\d.,]+\)?|[-+]?[\d.,]+\s*[%$€£¥]|\([\d.,]+\)"
+LISTED_NAMES = 30  # In an error: enough to spot a misspelling.
+EXACT_WHOLE = 2**53  # A float holds every whole number below this.
 
 
 def key(name: object) -> str:
@@ -44,7 +46,7 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     names = table.columns.tolist()
     found = [x for x in names if x == name] or [x for x in names if key(x) == key(name)]
     if len(found) != 1:
-        raise ValueError(f"There is no single column {name!r}. The columns are {list(table)[:30]}.")
+        raise ValueError(f"There is no single column {name!r}. The columns are {list(table)[:LISTED_NAMES]}.")
     return table[found[0]]
 
 
@@ -118,7 +120,7 @@ def read_labels(cells: pd.Series, literal: bool = False) -> pd.Series:
         return cells
     if parse_numbers(cells).notna().mean() > NUMERIC_LABELS and not cells.str.match(r"0\d").any():
         values = read_numbers(cells, allow_empty=False, hint=f" Mend it, or pass --categorical {cells.name!r}.")
-        if (values % 1 == 0).all() and values.abs().max() < 2**53:
+        if (values % 1 == 0).all() and values.abs().max() < EXACT_WHOLE:
             return values.astype(int)
         if cells[values % 1 != 0].nunique() == values[values % 1 != 0].nunique():  # Not so codes such as 1.1 and 1.10.
             return values

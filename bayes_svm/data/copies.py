@@ -16,6 +16,7 @@ LEAST_CLARITY = 3.5  # Of that gap, in standard errors.
 LEAST_AGREEMENT = 0.9  # Of the copies' labels.
 LIKENESS = 0.9  # Copies differ by fewer sds than this in every column. Rows that only share a category differ by 1.4.
 FEWEST_PER_CLASS = 8  # With fewer tight clusters than this, they are the classes' structure.
+CENTRING_ROWS = 99  # Any rough centre keeps rounding out of the distances.
 
 
 def near_copies(rows: TrainingRows) -> Array | None:
@@ -56,7 +57,7 @@ def _recur_by_chance(sizes: Array) -> bool:
 
 def _nearest(Z: Array, count: int) -> tuple[Array, Array]:
     """The distances and numbers of the nearest other rows to each of the first `count`."""
-    Z = Z - np.median(Z[:99], axis=0)  # Any rough centre keeps rounding out of the distances.
+    Z = Z - np.median(Z[:CENTRING_ROWS], axis=0)
     norms = squared_norms(Z)
 
     def of_block(block: slice) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from bayes_svm.arrays import Array, Table
 from bayes_svm.data import cells as text
+from bayes_svm.data.cells import LISTED_NAMES
 from bayes_svm.data.checks import column_names
 from bayes_svm.runtime.memory import require_memory
 
@@ -185,7 +186,8 @@ class Encoder:
             if array.dtype.kind in "biuf" and (shape[1:] == (len(self.names),) or self.names == self.given_names):
                 return X  # It needs no encoding, or has had it.
             if shape[1:] != (len(self.columns),):
-                raise ValueError(f"X has shape {shape}, but should be a table of {', '.join(self.given_names[:30])}.")
+                listed = ", ".join(self.given_names[:LISTED_NAMES])
+                raise ValueError(f"X has shape {shape}, but should be a table of {listed}.")
             table = pd.DataFrame(X if isinstance(X, list) else array, columns=self.given_names)
         if self.names == self.given_names == table.columns.tolist() and _is_plain(table):
             return table

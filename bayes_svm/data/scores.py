@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import gammaln
 
 from bayes_svm.arrays import Array, Table, dense
-from bayes_svm.data.cells import category_key
+from bayes_svm.data.cells import LISTED_NAMES, category_key
 from bayes_svm.data.checks import numbers
 from bayes_svm.data.encoding import as_frame
 
@@ -58,8 +58,10 @@ class ScoreReader:
 
     def on_logit_scale(self, table: Array) -> Array:
         if table.shape[1] != self.n_classes and (table.shape[1], self.n_classes) != (1, 2):
-            listed = f"{self.n_classes} classes: {self.classes.tolist()[:20]}"  # One too many is often a misspelling.
-            raise ValueError(f"scores has {table.shape[1]} column(s), but there are {listed}.")
+            listed = self.classes.tolist()[:LISTED_NAMES]  # One too many is often a misspelling.
+            raise ValueError(
+                f"scores has {table.shape[1]} column(s), but there are {self.n_classes} classes: {listed}."
+            )
         if self.floor is not None:
             if not are_probabilities(table):
                 raise ValueError(f"scores run from {table.min():g} to {table.max():g}, so are not probabilities.")

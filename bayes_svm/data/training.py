@@ -12,13 +12,15 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import entr
 
-from bayes_svm.arrays import SAMPLE_ROWS, Array, Matrix, dense, row_blocks
+from bayes_svm.arrays import SAMPLE_ROWS, TINY, Array, Matrix, dense, row_blocks
 from bayes_svm.data.words import column_counts
 
 RARE_SHARE = 5  # A sample holds at least one over this of an equal share of each class.
 MOST_LEFT_OUT = 0.02  # Of the total weight. Copies beyond that are a common value, not one observation.
 DISCRETE_VALUES = 50  # A column with more is a measurement, whose values do not recur by chance.
 ROOM = 3  # In nats. Rows recur by chance unless the columns can make e³, or 20, times as many.
+HASH_BLOCK = 2**15  # Cells, whose bits stay in a core's cache.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, the usual multiplier of a hash.
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class TrainingRows:
         variance = squares @ (weights * self.share)
         if self.groups is not None:
             variance = max(variance, sum(np.square(np.bincount(self.groups, weights * r)).sum() for r in residuals))
-        return max(float(variance / (squares.sum() + 1e-300)), 1.0)
+        return max(float(variance / (squares.sum() + TINY)), 1.0)
 
     def signs(self, positive: int) -> Array:
         return np.where(self.labels == positive, 1.0, -1.0)
@@ -180,13 +182,13 @@ def hash_rows(X: Matrix) -> Array:
     salts = np.bitwise_or(np.random.default_rng(0).integers(2**64, size=int(X.shape[1]), dtype=np.uint64), np.uint64(1))
     if not isinstance(X, np.ndarray):
         return sparse.csr_array((_scramble(X.data), X.indices, X.indptr), X.shape) @ salts
-    return np.concatenate([_scramble(X[block]) @ salts for block in row_blocks(len(X), X.shape[1], 2**15)])
+    return np.concatenate([_scramble(X[block]) @ salts for block in row_blocks(len(X), X.shape[1], HASH_BLOCK)])
 
 
 def _scramble(values: Array) -> Array:
     """Spread each float's bits over the whole word. Zero of either sign stays zero, as sparse rows need."""
     bits = (values + 0.0).view(np.uint64)
     bits ^= bits >> np.uint64(32)
-    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits *= GOLDEN
     bits ^= bits >> np.uint64(29)
     return bits

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayes_svm.arrays import Array
+from bayes_svm.data.cells import LISTED_NAMES
 from bayes_svm.data.checks import MOST_CLASSES, class_numbers, encode_labels
 from bayes_svm.data.encoding import as_frame
 
@@ -34,7 +35,7 @@ class Votes:
         frame = _as_frame(y, rows)
         if trusted is not None:
             if trusted not in frame.columns:
-                raise ValueError(f"trusted={trusted!r} is not among y's columns, {frame.columns[:20].tolist()}.")
+                raise ValueError(f"trusted={trusted!r} is not among y's columns, {list(frame)[:LISTED_NAMES]}.")
             frame = frame.iloc[:, np.argsort(frame.columns == trusted, kind="stable")]
         cast = [_votes_in(column) for _, column in frame.items()]
         if trusted is not None and cast[-1].empty:

@@ -9,6 +9,7 @@ MOST_DENSITY = 0.1
 FILLED = 0.9  # A column with a value in more of the rows than this is a measurement.
 MOST_MEASURED = 0.25  # Of the non-zeros. With more, it may be a table with some one-hot columns.
 FEWEST_VARIED = 100  # A one-hot column has one non-zero value. So many columns that have several are words.
+ROUNDING = 1e-9  # Of a sum of squares.
 
 
 def holds_words(X: Matrix) -> bool:
@@ -26,7 +27,7 @@ def holds_words(X: Matrix) -> bool:
 
 def _varies(X: Matrix, counts: Array) -> Array:
     """Whether each column's non-zeros differ."""
-    return ~np.isclose(counts * (X * X).sum(axis=0), X.sum(axis=0) ** 2, rtol=1e-9, atol=0)
+    return ~np.isclose(counts * (X * X).sum(axis=0), X.sum(axis=0) ** 2, rtol=ROUNDING, atol=0)
 
 
 def column_counts(X: Matrix) -> Array:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_CELLS = 20_000_000  # Draws × rows, in each of three groups.
 LEAST_DRAWS = 1000  # Importance sampling is unreliable with fewer.
+FLOATS_PER_CELL = 6  # Those groups, and a working copy of each.
 
 
 def arviz_tree(posterior: Posterior, max_cells: int) -> "xr.DataTree":
@@ -32,7 +33,7 @@ def arviz_tree(posterior: Posterior, max_cells: int) -> "xr.DataTree":
             "those. loo() uses them all, as does a larger max_cells.",
             stacklevel=3,
         )
-    require_memory(6 * len(chosen) * posterior.trace.size, "These groups", "Lower max_cells.")
+    require_memory(FLOATS_PER_CELL * len(chosen) * posterior.trace.size, "These groups", "Lower max_cells.")
     checks, trace = posterior.checks(chosen, rng), posterior.trace
     rows = pd.Index(checks.rows)
     rows = rows if rows.is_unique and rows.nlevels == 1 else pd.Index(chosen)

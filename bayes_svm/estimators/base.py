@@ -25,7 +25,7 @@ from bayes_svm.runtime.scope import running
 if TYPE_CHECKING:
     import xarray as xr
 
-SHOWN_ROWS, SHOWN_WEIGHTS = 12, 40
+SHOWN_ROWS, SHOWN_WEIGHTS = 12, 40  # They fit on a screen.
 
 
 class BayesianEstimator[P: Posterior](BaseEstimator):

@@ -25,6 +25,8 @@ from bayes_svm.models.noise import Noise, channel_for
 from bayes_svm.runtime.parallel import job_map
 from bayes_svm.runtime.scope import running
 
+ROW_FLOPS = 1e6  # A guess at any classifier's cost, by which 200 rows are worth sharing among workers.
+
 
 class OutOfFold(NamedTuple):
     classifier: Any  # Fitted to all the rows.
@@ -140,7 +142,7 @@ class BayesianCalibratedClassifier(MetaEstimatorMixin, ReadsColumns, SigmoidClas
         if len(probes) < LEAST_PROBES or not have_every_class(tasks, labels):  # There are too few rows to spare any.
             probes = np.flatnonzero(weights)[:MOST_PROBES]
             tasks = [(train, np.r_[test, probes]) for train, test in splits]
-        everything, encoder, flops = (np.flatnonzero(weights), None), None, 1e6 * len(labels)
+        everything, encoder, flops = (np.flatnonzero(weights), None), None, ROW_FLOPS * len(labels)
         if needs_encoding(X):
             classifier, encoder, encoded = self._fit_to_all(X, lambda rows: fitter(rows, everything))
             outputs = job_map(partial(fitter, encoded), tasks, flops)

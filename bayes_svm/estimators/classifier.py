@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pymc as pm
     from arviz_stats.utils import ELPDData
 
+LISTED_CLASSES = 8  # They fit on a line.
+
 
 class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimator[P]):
     noise: Noise | None
@@ -128,10 +130,11 @@ class SigmoidClassifier[P: ClassifierPosterior](ClassifierMixin, BayesianEstimat
     def settings(self) -> dict[str, Any]:
         """The data, priors and chosen settings, in words and numbers."""
         posterior, names = fitted_posterior(self), [str(name) for name in self.classes_]
-        listed = ", ".join(f"{name} ({count})" for name, count in zip(names[:8], posterior.class_counts, strict=False))
+        shown = zip(names[:LISTED_CLASSES], posterior.class_counts, strict=False)
+        listed, hidden = ", ".join(f"{name} ({count})" for name, count in shown), len(names) - LISTED_CLASSES
         return {
             "rows": int(posterior.class_counts.sum()),
-            "classes": listed + (f" and {len(names) - 8} more" if len(names) > 8 else ""),
+            "classes": listed + (f" and {hidden} more" if hidden > 0 else ""),
             "positive class": names[1] if len(names) == 2 else "each against the rest",
             "label noise": posterior.calibration.noise or "none assumed",
             **({"votes": panel.describe()} if (panel := posterior.panel) else {}),

@@ -18,6 +18,8 @@ from bayes_svm.data.scores import classifier_output
 
 type Split = tuple[Array, Array | None]  # The rows to fit, and any to score.
 
+FOLDS = 5  # What cv=None means in scikit-learn.
+
 
 def make_splits(
     cv: Any, X: Table, classes: Array, labels: Array, weights: Array, groups: Any, seed: int
@@ -28,7 +30,7 @@ def make_splits(
         raise ValueError(f"y has only 1 sample of class {rare!r}; out-of-fold scores need two of each class.")
     if cv is None or isinstance(cv, Integral):
         kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-        cv = kind(int(min(cv or 5, counts.min())), shuffle=True, random_state=seed)
+        cv = kind(int(min(cv or FOLDS, counts.min())), shuffle=True, random_state=seed)
     splits = [
         (np.asarray(train)[weights[train] > 0], np.asarray(test))
         for train, test in check_cv(cv).split(X, labels, groups)

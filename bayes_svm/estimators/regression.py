@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pymc as pm
     from arviz_stats.utils import ELPDData
 
+SVD_COPIES, DRAW_COPIES = 5, 3  # What a fit holds at its peak, beside the data.
+
 
 class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[RegressionPosterior]):
     """y = intercept + X·beta + noise of scale sigma, under a prior that learns how far to shrink beta.
@@ -68,7 +70,7 @@ class BayesianRegression(RegressorMixin, ReadsColumns, BayesianEstimator[Regress
         columns = numbers(encoded)
         rows, width = columns.shape
         names, reader = column_names(encoded, width), ColumnReader().fit(encoded)
-        floats = width * (rows + 5 * min(rows, width) + 3 * plan.draws * plan.chains)
+        floats = width * (rows + SVD_COPIES * min(rows, width) + DRAW_COPIES * plan.draws * plan.chains)
         require_memory(floats, f"Fitting {rows} rows of {width} columns", "Use fewer columns, rows or draws.")
         response, weights = vector(y, "y", rows).copy(), row_weights(sample_weight, rows).copy()
         with running(self.n_jobs, self.progress):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_svm.arrays import Array, Table, even_normals, row_blocks
-from bayes_svm.data.cells import find_column
+from bayes_svm.data.cells import LISTED_NAMES, find_column
 from bayes_svm.data.encoding import Encoder
 from bayes_svm.data.typical import MOST_COLUMNS, typical_rows
 from bayes_svm.explaining.changes import Change, Feature, feature_of, filled_with
@@ -18,6 +18,8 @@ from bayes_svm.mcmc.summaries import check_prob, hdi
 DRAWS = 2000  # Enough for a 95% HDI's ends, and each is paid for at every row.
 DRAWN_ROWS, LEAST_DRAWN_ROWS = 250, 60  # Draws are averaged over fewer rows than means are, and fewer for many classes.
 MOST_LEADING, MOST_FOR_A_COLUMN = 20, 3  # Effects that fit on a screen, with no one column filling it.
+FIRST_SEED = 99  # Beyond those of the draws' own normals, which must be independent of these.
+BLOCK_DRAWS = 2**23  # 64 MB. Each block pays for a call of the predictor.
 
 type Columns = Sequence[str] | Mapping[str, tuple[Any, Any]] | str | None
 
@@ -121,7 +123,7 @@ class Averages:
             return self.features[str(column)]
         if isinstance(column, int) and -len(self.features) <= column < len(self.features):
             return list(self.features.values())[column]
-        raise ValueError(f"There is no column {column!r}. The columns are {list(self.features)[:30]}.")
+        raise ValueError(f"There is no column {column!r}. The columns are {list(self.features)[:LISTED_NAMES]}.")
 
     def _effects_of(self, feature: Feature, changes: list[Change]) -> list[Effect]:
         shuffled = feature.cells.iloc[np.random.default_rng(0).permutation(len(self.frame))].set_axis(self.frame.index)
@@ -137,9 +139,8 @@ class Averages:
                 starts[key] = self._at(feature, change.start)
             by_row, draws = (end - start for end, start in zip(self._at(feature, change.end), starts[key], strict=True))
             # The rows are a sample of those that the user has in mind, so their average has an error of its own.
-            draws += (
-                by_row.std(axis=0)[:, None] / np.sqrt(len(by_row)) * even_normals(draws.shape[1], len(strength) + 99)
-            )
+            error = by_row.std(axis=0)[:, None] / np.sqrt(len(by_row))
+            draws += error * even_normals(draws.shape[1], FIRST_SEED + len(strength))
             effects.append(Effect(change.label, feature.name, str(change), draws, strength))
         return effects
 
@@ -151,7 +152,7 @@ class Averages:
     def _average(self, rows: Any, means: Array, level_only: bool = False) -> Array:
         """Draws, centred on the average of the `means`."""
         drawn = rows[:: max(len(means) // max(DRAWN_ROWS // means.shape[1], LEAST_DRAWN_ROWS), 1)]
-        blocks = row_blocks(len(drawn), means.shape[1] * DRAWS, 2**23)
+        blocks = row_blocks(len(drawn), means.shape[1] * DRAWS, BLOCK_DRAWS)
         draws = np.sum([self.predictor.draws(drawn[x], level_only).sum(axis=0) for x in blocks], axis=0) / len(drawn)
         return draws + (means.mean(axis=0) - draws.mean(axis=1))[:, None]
 

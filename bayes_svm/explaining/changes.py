@@ -9,10 +9,12 @@ import pandas as pd
 
 from bayes_svm.arrays import Array
 from bayes_svm.data import cells as text
+from bayes_svm.data.cells import LISTED_NAMES
 from bayes_svm.data.encoding import DateColumn, NumberColumn, TextColumn, seldom_repeat
 
 SPAN = (0.1, 0.9)  # Quantiles. Between the quartiles, many a column does nothing though it matters.
 CURVE_POINTS, MOST_LEVELS = 21, 50
+CURVE_SPAN = (0.01, 0.99)  # Quantiles, so that a stray value does not stretch the axis.
 
 
 class Change(NamedTuple):
@@ -61,7 +63,7 @@ class Quantity:
 
     def curve(self) -> tuple[list[Any], Array]:
         """Values that span the column, and where to draw them."""
-        places = self._quantiles(~np.isnan(self.numbers), np.linspace(0.01, 0.99, CURVE_POINTS))
+        places = self._quantiles(~np.isnan(self.numbers), np.linspace(*CURVE_SPAN, CURVE_POINTS))
         places = places[np.unique(self.numbers[places], return_index=True)[1]]
         axis = pd.to_datetime(self.numbers[places], unit="D").to_numpy() if self.dates else self.numbers[places]
         return self.cells.iloc[places].tolist(), axis
@@ -90,7 +92,7 @@ class Category:
 
     def check(self, value: Any) -> None:
         if text.category_key(str(value)) not in {text.category_key(str(level)) for level in self.levels}:
-            raise ValueError(f"Column {self.name!r} has no category {value!r}. It has {self.levels[:30]}.")
+            raise ValueError(f"Column {self.name!r} has no category {value!r}. It has {self.levels[:LISTED_NAMES]}.")
 
 
 type Feature = Quantity | Category

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from bayes_svm.arrays import Array, Matrix, dense, row_blocks, squared_norms
+from bayes_svm.arrays import TINY, Array, Matrix, dense, row_blocks, squared_norms
 from bayes_svm.features.kernels import Kernel
 from bayes_svm.linalg import multiplier
 from bayes_svm.runtime.parallel import thread_map
 
 RANK_TOLERANCE = 1e-8  # A landmark that adds less variance than this adds only rounding error.
+SPARE_COLUMNS = 50  # With no more columns than that beyond the rows, finding their span does not pay.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Basis:
 def whitening(gram: Array) -> tuple[Array, Array]:
     """The rows that span all those of a Gram matrix, and the triangular root of their own Gram matrix's inverse."""
     # Pivoting on correlations keeps one huge row from making the rest look like rounding error.
-    norms = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    norms = np.sqrt(np.maximum(gram.diagonal(), TINY))
     factor, pivots, rank, _ = lapack.dpstrf(gram / norms / norms[:, None], tol=RANK_TOLERANCE)
     if rank == 0:
         return np.zeros(1, int), np.zeros((1, 1))
@@ -71,7 +72,7 @@ def padded_alike(bases: Sequence[Basis]) -> list[Basis]:
 
 def linear_basis(Z: Matrix) -> Basis | None:
     """An exact basis for the linear kernel: the rows' span if there are more columns than rows."""
-    if Z.shape[1] <= Z.shape[0] + 50:  # Finding the span does not pay for so few columns.
+    if Z.shape[1] <= Z.shape[0] + SPARE_COLUMNS:
         return None
     basis = Basis.on(Kernel("linear"), Z)
     return basis.without_landmarks()[0] if isinstance(Z, np.ndarray) else basis

@@ -8,12 +8,14 @@ from typing import Protocol, Self
 import numpy as np
 from scipy import sparse
 
-from bayes_svm.arrays import Array, Matrix, dense, row_blocks, squared_norms
+from bayes_svm.arrays import JITTER, Array, Matrix, dense, row_blocks, squared_norms
 from bayes_svm.linalg import covariance_root, multiplier
 from bayes_svm.runtime.parallel import thread_map
 
 SINGLE_WIDTH = 100  # A narrower design is bound by memory, and gains nothing from single precision.
 MOST_INFLATION = 1e5  # Of a variance, by collinearity. Single precision's error grows as much, to about 1%.
+MOST_SQUARES = 1e20  # Such a sum is still far from overflowing in single precision.
+GRAM_BLOCK, GRAM_ROWS = 2**19, 4  # Least cells in a block, and rows for each column, so that summing blocks is cheap.
 
 
 class Products(Protocol):
@@ -54,8 +56,7 @@ class DenseDesign:
 
     @cached_property
     def bounded(self) -> bool:
-        """Whether sums of squares are far from overflowing in single precision."""
-        return bool(np.vdot(self.values, self.values) < 1e20)
+        return bool(np.vdot(self.values, self.values) < MOST_SQUARES)
 
     def times(self, theta: Array) -> Array:
         return self.values @ theta
@@ -71,11 +72,12 @@ class DenseDesign:
             scaled *= np.sqrt(weights[rows[block], None]).astype(dtype)
             return scaled.T @ scaled
 
-        return sum(thread_map(of_block, row_blocks(len(rows), width, max(2**19, 4 * width**2))), np.diag(diagonal))
+        blocks = row_blocks(len(rows), width, max(GRAM_BLOCK, GRAM_ROWS * width**2))
+        return sum(thread_map(of_block, blocks), np.diag(diagonal))
 
     def spread(self, weights: Array, diagonal: Array) -> tuple[Array, Array]:
         if self.width >= SINGLE_WIDTH and self.bounded:
-            gram = self.gram(np.where(weights > 1e-12 * weights.max(), weights, 0), diagonal, np.float32)
+            gram = self.gram(np.where(weights > JITTER * weights.max(), weights, 0), diagonal, np.float32)
             with suppress(ValueError):
                 root = covariance_root(gram)
                 if (gram.diagonal() * squared_norms(root)).max() < MOST_INFLATION:

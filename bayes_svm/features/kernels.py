@@ -11,6 +11,8 @@ from bayes_svm.arrays import Array, Matrix, dense, squared_norms
 from bayes_svm.data.checks import check_count, check_positive
 
 NAMES = ("auto", "rbf", "poly", "linear", "precomputed")
+LEAST_EXPONENT = -200  # Underflow is slow, and the gradient needs the kernel's logarithm.
+CENTRING_ROWS = 5  # Their median is inside the data even if two are strays.
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Kernel:
         if self.form in ("linear", "poly"):
             return self._of_products(_products(X, landmarks))
         exponent = self._exponent(X, landmarks)
-        return np.exp(np.clip(exponent, -200, 0, out=exponent), out=exponent)
+        return np.exp(np.clip(exponent, LEAST_EXPONENT, 0, out=exponent), out=exponent)
 
     def diagonal(self, X: Matrix) -> Array:
         return self._of_products(squared_norms(X)) if self.form in ("linear", "poly") else np.ones(X.shape[0])
@@ -67,7 +69,7 @@ class Kernel:
         if not isinstance(landmarks, np.ndarray):
             return sparse.csr_array(X).multiply(stretch).tocsr(), landmarks.multiply(stretch).tocsr()
         # Expanding the square cancels badly far from the origin, so move the origin into the data.
-        origin = np.sort(landmarks[:5], axis=0)[min(len(landmarks), 5) // 2]
+        origin = np.sort(landmarks[:CENTRING_ROWS], axis=0)[min(len(landmarks), CENTRING_ROWS) // 2]
         return (dense(X) - origin) * stretch, (landmarks - origin) * stretch
 
 

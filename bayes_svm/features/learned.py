@@ -12,7 +12,7 @@ from bayes_svm.features.kernels import Kernel
 KNOTS, KNOT_ROWS = 65, 20_000  # Ranks are interpolated between quantiles of a sample.
 MEAN_ROUGH_DISTANCE = 8 / 15  # Of √|u − u′| for even ranks.
 REACH = 0.5  # This far beyond a column's range, as a share of it, the prior's variance has doubled.
-USUAL_EXCESS = 0.1  # The most that is added for nine ordinary rows in ten.
+USUAL_EXCESS, USUAL_SHARE = 0.1, 0.9  # The most that is added, for that share of ordinary rows.
 FARTHEST = 100.0  # In such reaches. By then nothing is known.
 
 
@@ -91,4 +91,4 @@ def _leeway(Z: Array) -> float:
         second, first = np.partition(values, -2, axis=0)[-2:]
         squares = _squared_reaches(first - second, second - values.min(axis=0))
         added += np.bincount(values.argmax(axis=0), squares**2, len(Z))
-    return max(float(np.quantile(added, 0.9)) / USUAL_EXCESS, 1.0)
+    return max(float(np.quantile(added, USUAL_SHARE)) / USUAL_EXCESS, 1.0)

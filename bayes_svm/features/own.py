@@ -11,6 +11,7 @@ from bayes_svm.features.kernels import Kernel
 
 CHECKED_ROWS = 300  # The check's cost goes as the cube of this.
 ROUNDING = 1e-5  # Of the largest eigenvalue or entry. Kernels are often computed in single precision.
+DIAGONAL_ROWS = 64  # A function gives whole matrices, so the diagonal is read from small ones.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,8 @@ class OwnKernel(Kernel):
         return values
 
     def _given_diagonal(self, X: Matrix) -> Array:
-        return np.concatenate([self._given(X[part], X[part]).diagonal() for part in row_blocks(X.shape[0], 1, 64)])
+        parts = row_blocks(X.shape[0], 1, DIAGONAL_ROWS)
+        return np.concatenate([self._given(X[part], X[part]).diagonal() for part in parts])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.runtime.jit import compiled
 
 
@@ -15,7 +15,7 @@ def ranks(X: Array, knots: Array) -> Array:
             value, below = min(max(X[j, i], knots[j, 0]), knots[j, last]), 0
             for k in range(1, last):  # Counting vectorises, and so beats a binary search.
                 below += knots[j, k] <= value
-            out[j, i] = (below + (value - knots[j, below]) / (knots[j, below + 1] - knots[j, below] + 1e-300)) / last
+            out[j, i] = (below + (value - knots[j, below]) / (knots[j, below + 1] - knots[j, below] + TINY)) / last
     return out
 
 

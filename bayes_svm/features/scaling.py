@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bayes_svm.arrays import SAMPLE_ROWS, Array, Matrix, row_blocks, squared_norms
+from bayes_svm.arrays import JITTER, SAMPLE_ROWS, Array, Matrix, row_blocks, squared_norms
 from bayes_svm.data.words import FILLED, column_counts
 
 ONE_UNIT = 5  # Columns whose sds mostly differ by less than this factor are taken to share a unit.
 LARGE_WORD = 5  # Times the typical size of a non-zero.
 FENCE = 20  # A value this many 5–95% ranges outside that range is an outlier, not the column's scale.
+OUTER, LOW, HIGH = 0.05, 0.1, 0.9  # Quantiles: the first starts that range, and the others span "most".
+CONSTANT = 1e-15  # An sd below this share of the values is their rounding.
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,9 @@ class Scaler:
         if not isinstance(X, np.ndarray):
             mean, squares = shares @ X, shares @ X.power(2)
             variance = squares - mean**2
-            return cls(np.zeros_like(mean), np.sqrt(np.where(variance > 1e-12 * squares, variance, 1)))
+            return cls(np.zeros_like(mean), np.sqrt(np.where(variance > JITTER * squares, variance, 1)))
         head = np.sort(X[:SAMPLE_ROWS], axis=0)
-        low, middle, high = head[[len(head) // 20, len(head) // 2, -1 - len(head) // 20]]
+        low, middle, high = head[[int(OUTER * len(head)), len(head) // 2, -1 - int(OUTER * len(head))]]
         reach = np.where(high > low, FENCE * (high - low), np.inf)
         mean, squares = np.zeros((2, X.shape[1]))
         for block in row_blocks(*X.shape):
@@ -43,7 +45,7 @@ class Scaler:
             mean += shares[block] @ shifted
             squares += shares[block] @ np.square(shifted, out=shifted)
         sd = np.sqrt(np.maximum(squares - mean**2, 0))
-        return cls(middle + mean, np.where(sd > 1e-15 * np.abs(middle), sd, 1))
+        return cls(middle + mean, np.where(sd > CONSTANT * np.abs(middle), sd, 1))
 
     @classmethod
     def of_words(cls, X: sparse.csr_array, weights: Array) -> Scaler:
@@ -62,7 +64,7 @@ class Scaler:
 
     def pooled(self) -> Scaler:
         """For thousands of columns in one unit, such as genes: with few rows, the quietest are not to be magnified."""
-        low, middle, high = np.quantile(self.scale, [0.1, 0.5, 0.9])
+        low, middle, high = np.quantile(self.scale, [LOW, 0.5, HIGH])
         return Scaler(self.centre, (self.scale + middle) / 2) if high < ONE_UNIT * low else self
 
     @cached_property
@@ -107,4 +109,4 @@ def total_variance(Z: Matrix, weights: Array, centred: bool) -> float:
     if centred and not sparse.issparse(Z):
         Z = Z - np.median(Z, axis=0)
     squares = squared_norms(Z)
-    return float(shares @ np.minimum(squares, FENCE * np.quantile(squares, 0.9) or np.inf)) or 1.0
+    return float(shares @ np.minimum(squares, FENCE * np.quantile(squares, HIGH) or np.inf)) or 1.0

@@ -8,13 +8,17 @@ import numpy as np
 
 from bayes_svm.arrays import Array, Seed
 from bayes_svm.data.checks import check_count
-from bayes_svm.mcmc.convergence import CONVERGED, MIN_ESS, Shortfall, Verdict, find_shortfall
+from bayes_svm.mcmc.convergence import CONVERGED, ENOUGH_DRAWS, MIN_ESS, Shortfall, Verdict, find_shortfall
 from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.runtime.scope import report
 
 MOST_THINNING = 32  # Bounds the time of a second run.
 GOAL_ESS = 2000  # With so many, chance alone fails R-hat for about one parameter in 5,000.
 PILOT_GROWTH, TRUSTED_SHARE = 4, 1 / 20  # An ESS below that share of the goal is too rough to plan a run by.
+# Between spells of at most so many steps, or steps times cells read, the progress bar moves and Ctrl-C is heard.
+STEPS_AT_ONCE, CELLS_AT_ONCE = 1000, 2e7
+THREADED_VALUES = 1e6  # Fewer are quicker to copy than to share among threads.
+FAIR_EFFICIENCY = 1 / 8  # Effective draws for each draw.
 
 
 class Block(NamedTuple):
@@ -80,6 +84,11 @@ class Draws:
 type Transform = Callable[[Array, np.random.Generator], Array]
 
 
+def steps_at_once(cells: float) -> int:
+    """A `Chain.block`, for steps that each read so many cells."""
+    return int(np.clip(CELLS_AT_ONCE / cells, 1, STEPS_AT_ONCE))
+
+
 def run_chains(
     chains: Sequence[Chain],
     draws: int,
@@ -132,7 +141,7 @@ def _joined(blocks: list[list[Block]], draws: int) -> Block:
     def fill(index: int) -> None:
         np.concatenate([block.values for block in blocks[index]], out=values[index])
 
-    thread_map(fill, range(len(blocks)), parallel=values.size > 1e6)
+    thread_map(fill, range(len(blocks)), parallel=values.size > THREADED_VALUES)
     return Block(
         values, {k: np.array([np.concatenate([x.stats[k] for x in chain]) for chain in blocks]) for k in first.stats}
     )
@@ -140,4 +149,4 @@ def _joined(blocks: list[list[Block]], draws: int) -> Block:
 
 def more_steps_help(shortfall: Shortfall, total: int) -> bool:
     """A run too short to pass even with independent draws is only thinned to a fair efficiency."""
-    return not shortfall.divergences and (total >= 4 * MIN_ESS or shortfall.ess < total / 8)
+    return not shortfall.divergences and (total >= ENOUGH_DRAWS or shortfall.ess < FAIR_EFFICIENCY * total)

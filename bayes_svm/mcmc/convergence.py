@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import TINY, Array, row_blocks
 from bayes_svm.runtime.parallel import thread_map
 
 MAX_RHAT, MIN_ESS = 1.01, 400  # The limits that ArviZ and Stan recommend.
 MOST_DIVERGING = 0.01  # Of the draws.
 # A parameter that batch means put within these is so far inside the limits that ArviZ need not be asked.
 CLEAR_RHAT, CLEAR_ESS, CLEAR_TAIL_ESS = 1.005, 1000, 700
+ENOUGH_DRAWS = 4 * MIN_ESS  # Over all chains. With fewer, even a good sampler may well fail the checks.
+TAIL = 0.05  # The share of draws in each tail whose ESS is checked, as in ArviZ.
+BATCHES = 20  # Of each chain: enough for a variance of their means, and long enough to be nearly independent.
+QUANTILE_DRAWS = 500  # Enough to place the tails for a rough check.
 
 
 class Convergence(StrEnum):
@@ -56,7 +60,7 @@ class Shortfall(NamedTuple):
     def verdict(self, total_draws: int, advice: str) -> Verdict:
         if self.divergences:
             return Verdict.failure(f"{self.divergences} of {total_draws} steps diverged. {advice}")
-        if total_draws < 4 * MIN_ESS:
+        if total_draws < ENOUGH_DRAWS:
             advice = "Use at least draws=1000 and chains=4."
         return Verdict.failure(
             f"a parameter has R-hat {self.rhat:.3f} and ESS {self.ess:.0f}, where at most "
@@ -71,7 +75,7 @@ def find_shortfall(values: Array, diverging: Array | None = None) -> Shortfall |
     batch means clear by a wide margin.
     """
     chains, draws, size = values.shape
-    if draws < 20:
+    if draws < BATCHES:
         return Shortfall(np.nan, np.nan)
     doubt = np.concatenate(thread_map(lambda part: _doubt(values[..., part]), row_blocks(size, chains * draws)))
     for j in np.argsort(-doubt)[: np.count_nonzero(doubt > 1)]:
@@ -83,7 +87,7 @@ def find_shortfall(values: Array, diverging: Array | None = None) -> Shortfall |
         halves = x if chains > 1 else x[:, draws % 2 :].reshape(2, -1)  # ArviZ's R-hat needs two chains.
         with np.errstate(all="ignore"):
             rhat = float(array_stats.rhat(halves))
-            ess = float(min(array_stats.ess(x), array_stats.ess(x, method="tail", prob=(0.05, 0.95))))
+            ess = float(min(array_stats.ess(x), array_stats.ess(x, method="tail", prob=(TAIL, 1 - TAIL))))
         if not (rhat <= MAX_RHAT and ess >= MIN_ESS):
             return Shortfall(rhat, ess)
     if diverging is not None and diverging.mean() > MOST_DIVERGING:
@@ -92,25 +96,26 @@ def find_shortfall(values: Array, diverging: Array | None = None) -> Shortfall |
 
 
 def _doubt(values: Array) -> Array:
-    """Above 1 unless the draws, their tails and their distances from the mean all pass clearly, in 20 batches each."""
+    """Above 1 unless the draws, their tails and their distances from the mean all pass clearly, in batches."""
     chains, draws, size = values.shape
-    length = draws // 20
-    x = values[:, draws - 20 * length :].reshape(20 * chains, length, size)
+    length = draws // BATCHES
+    x = values[:, draws - BATCHES * length :].reshape(BATCHES * chains, length, size)
     average = np.full(length, 1 / length)
-    doubt, some = np.zeros(size), np.sort(values[:, :: max(chains * draws // 500, 1)].reshape(-1, size), axis=0)
-    for tail in (x <= some[len(some) // 20], x >= some[-1 - len(some) // 20]):
+    some = np.sort(values[:, :: max(chains * draws // QUANTILE_DRAWS, 1)].reshape(-1, size), axis=0)
+    doubt, in_tail = np.zeros(size), int(TAIL * len(some))
+    for tail in (x <= some[in_tail], x >= some[-1 - in_tail]):
         shares = tail.sum(axis=1, dtype=np.int32) / length
         share = shares.mean(axis=0)
-        inverse_ess = shares.var(axis=0, ddof=1) / (len(shares) * share * (1 - share) + 1e-300)
+        inverse_ess = shares.var(axis=0, ddof=1) / (len(shares) * share * (1 - share) + TINY)
         doubt = np.maximum(doubt, CLEAR_TAIL_ESS * inverse_ess)
     for _ in ("as they are", "folded"):
         means = average @ x
         x = x - means.mean(axis=0)
-        variance = np.einsum("ijk,ijk->k", x, x) / (20 * chains * length)
+        variance = np.einsum("ijk,ijk->k", x, x) / (BATCHES * chains * length)
         with np.errstate(all="ignore"):
-            by_half = means.reshape(2 * chains, 10, size).mean(axis=1).var(axis=0, ddof=1) / variance
+            by_half = means.reshape(2 * chains, -1, size).mean(axis=1).var(axis=0, ddof=1) / variance
             ess = len(means) * variance / means.var(axis=0, ddof=1)
-            rhat_excess = (by_half - 1 / (10 * length)) / 2
+            rhat_excess = (by_half - 2 / (BATCHES * length)) / 2
             doubt = np.maximum(doubt, np.maximum(rhat_excess / (CLEAR_RHAT - 1), CLEAR_ESS / ess))
         np.abs(x, out=x)
     return np.where(np.isnan(doubt) | (some[0] == some[-1]), np.inf, doubt)

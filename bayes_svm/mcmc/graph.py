@@ -26,6 +26,7 @@ from bayes_svm.models.graphs import at_each_draw, with_fixed_parts_computed
 ADVICE = 'Raise draws or tune, reparametrise the model, or try method="nuts".'
 PROPOSALS = ("hamiltonian", "random_walk")
 TUNE = {"hamiltonian": 600, "random_walk": 1000}
+START_ATTEMPTS, CLOSING_IN = 100, 0.9  # Each start that has no density is followed by one so much nearer the centre.
 
 
 class FlatModel:
@@ -111,8 +112,8 @@ def climbed_point(model: pm.Model, rng: np.random.Generator) -> dict[str, Array]
 
 def _dispersed_start(density: Callable[[Array], Sequence[Array]], centre: Array, rng: np.random.Generator) -> Array:
     """`density` gives the log density, and perhaps its gradient."""
-    for attempt in range(100):
-        start = centre + rng.uniform(-1, 1, len(centre)) * 0.9**attempt
+    for attempt in range(START_ATTEMPTS):
+        start = centre + rng.uniform(-1, 1, len(centre)) * CLOSING_IN**attempt
         value, *gradient = density(start)
         if np.isfinite(value):
             return _climb(density, start, float(value)) if gradient else start

@@ -8,7 +8,7 @@ from numba.extending import is_jitted, register_jitable
 
 from bayes_svm.arrays import Array
 from bayes_svm.mcmc.adaptation import Metric, window_ends
-from bayes_svm.mcmc.chains import Block
+from bayes_svm.mcmc.chains import Block, steps_at_once
 from bayes_svm.mcmc.metropolis import accepts
 from bayes_svm.runtime.jit import by_address, call, compiled
 from bayes_svm.runtime.scope import report
@@ -21,8 +21,10 @@ DURATIONS = (1.0, 2.4)  # About a quarter turn of a normal's orbit.
 MOST_STEPS, MOST_REFINED_STEPS = 256, 8192  # Bound the time of one proposal.
 MOST_ENERGY_ERROR = 8.0  # A path whose energy varies by more has met a place too narrow for its step.
 REFINEMENT, REFINEMENTS = 4, 4  # It is then run again with steps so many times finer, up to so often.
-CELLS_AT_ONCE = 2e7  # Moves times the data's size. Between such spells, the progress bar moves and Ctrl-C is heard.
 STABLE, UNSTABLE, WALL = range(3)  # How a path ends. A wall is where the density is 0.
+GAIN, COOLING = 1.5, 0.65  # The step's logarithm follows the acceptance by GAIN / moves^COOLING: Robbins-Monro.
+LONGEST_STEP = 2.0  # Beyond it, leapfrog is unstable on a standard normal.
+PYTHON_BLOCK = 20  # Moves between reports of progress, where the density is not compiled.
 
 _accepts = register_jitable(accepts)
 
@@ -38,11 +40,11 @@ class HamiltonianChain:
         self.point, self.data, self.tune, self.rng = (start, float(value), gradient), data, tune, rng
         self.metric = Metric.diagonal(np.ones(len(start)) if sds is None else sds)
         self.windows = window_ends(tune)[0 if sds is None else -3 :]
-        self.step, self.width = 0.5 / len(start) ** 0.25, 1.0
-        self.density, self.moves, self.block = density, _moves, 20
+        self.step, self.width = 0.5 / len(start) ** 0.25, 1.0  # So the energy's error stays level as the size grows.
+        self.density, self.moves, self.block = density, _moves, PYTHON_BLOCK
         if is_jitted(density):
             self.density, self.moves = by_address(density, start, *data), _compiled_moves
-            self.block = int(np.clip(CELLS_AT_ONCE / sum(map(np.size, (start, *data))), 1, 1000))
+            self.block = steps_at_once(sum(map(np.size, (start, *data))))
 
     def warm_up(self) -> None:
         positions = gradients = np.empty((0, len(self.point[0])))
@@ -104,7 +106,7 @@ def _moves(
             point = end
         if adapted and not (outcome == WALL and taken > 1):  # No step is small enough to miss a wall.
             shortfall = ACCEPTANCE_GOAL - (0.0 if level else acceptance)
-            step = min(step * np.exp(-1.5 * shortfall / (adapted + i) ** 0.65), 2.0)
+            step = min(step * np.exp(-GAIN * shortfall / (adapted + i) ** COOLING), LONGEST_STEP)
         positions[i], gradients[i] = point[0], point[2]
         stats[i, 0], stats[i, 1], stats[i, 2], stats[i, 3] = point[1], acceptance, taken, outcome == UNSTABLE
     return positions, gradients, stats, step

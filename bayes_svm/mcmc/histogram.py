@@ -8,6 +8,7 @@ import numpy as np
 from bayes_svm.arrays import Array
 
 DEPTH = 20  # The grid holds every cell whose log density is within this of the highest.
+FINEST = 1e-9  # A cell's width. A density that is narrower still is a point, so zooming stops.
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Histogram:
             heights = log_density(centres)
             live = heights > heights.max() - DEPTH
             first, last = places[live].min(axis=0), places[live].max(axis=0)
-            if ((last - first > cells / 3) | (widths < 1e-9)).all():
+            if ((last - first > cells / 3) | (widths < FINEST)).all():
                 live = heights > heights.max() - 2 * DEPTH
                 return cls(centres[live], widths, heights[live] - heights.max())
             lows, highs = lows + widths * (first - 1), lows + widths * (last + 2)

@@ -9,6 +9,8 @@ from bayes_svm.arrays import Array
 from bayes_svm.mcmc.chains import Block
 from bayes_svm.runtime.scope import report
 
+BURN_IN = 50  # Independent proposals forget the start at the first one that is accepted.
+
 
 def accepts(log_target_ratio: Any, log_proposal_ratio: Any, log_uniform: Any) -> Any:
     """Move from x to x′ with probability min(1, p(x′) q(x | x′) / (p(x) q(x′ | x))).
@@ -84,7 +86,7 @@ class IndependenceChain:
         """Nothing to tune. The first block discards its first steps."""
 
     def advance(self, draws: int) -> Block:
-        discarded = 50 if self.current is None else 1
+        discarded = BURN_IN if self.current is None else 1
         points, log_q = self.proposal(draws + discarded, self.rng)
         log_p = self.log_density(points)
         if self.current is not None:

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import JITTER, Array
 
 WIDE_SHARE, WIDENING = 0.2, 1.7  # Of the wider proposals; see `with_wide_copies`.
+EM_STEPS = 4  # The points are drawn afresh after each fit, so a closer one is wasted.
+# These keep a component from collapsing onto one point: its share of other slices' points, of the overall and the
+# old spread, and of the proposals.
+LEAST_MEMBERSHIP, LEAST_SPREAD, LEAST_SHARE = 1e-3, 0.005, 0.02
 
 
 @dataclass(frozen=True)
@@ -44,20 +48,19 @@ class Mixture:
     def refit(self, points: Array, weights: Array, components: int) -> Mixture:
         """A few EM steps. New components start as slices along the points' longest axis."""
         mixture, overall = self, _moments(points, weights)
-        for step in range(4):
+        for step in range(EM_STEPS):
             if step == 0 and components != len(self.shares):
                 order = np.argsort(points @ np.linalg.eigh(overall[1])[1][:, -1])
                 part = np.empty(len(points), dtype=int)
                 part[order] = np.minimum(np.cumsum(weights[order]) * components, components - 1)
-                membership = (part == np.arange(components)[:, None]) + 1e-3
+                membership = (part == np.arange(components)[:, None]) + LEAST_MEMBERSHIP
             else:
                 parts = mixture._log_parts(points)
-                membership = np.exp(parts - parts.max(axis=0)) + 1e-12
+                membership = np.exp(parts - parts.max(axis=0)) + JITTER
             membership *= weights / membership.sum(axis=0)
             means, covariances = map(np.array, zip(*(_moments(points, m) for m in membership), strict=True))
-            # A touch of the overall and of the old spread keeps a component from collapsing onto one point.
-            covariances += 0.005 * (overall[1] + self.roots[0] @ self.roots[0].T)
-            shares = membership.sum(axis=1) + 0.02
+            covariances += LEAST_SPREAD * (overall[1] + self.roots[0] @ self.roots[0].T)
+            shares = membership.sum(axis=1) + LEAST_SHARE
             mixture = Mixture(shares / shares.sum(), means, np.linalg.cholesky(covariances), self.df)
             if components == 1:
                 break

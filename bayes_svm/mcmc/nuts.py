@@ -10,7 +10,7 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 
 from bayes_svm.arrays import Array
 from bayes_svm.mcmc.chains import Draws, Plan
-from bayes_svm.mcmc.convergence import MIN_ESS, find_shortfall
+from bayes_svm.mcmc.convergence import ENOUGH_DRAWS, find_shortfall
 from bayes_svm.mcmc.graph import climbed_point
 from bayes_svm.mcmc.trace import Trace
 from bayes_svm.models.graphs import Rows, marked
@@ -25,6 +25,8 @@ LONGER = 4  # How many times longer a second run is.
 RESTART_TUNE = 1000  # Ample, since there is no third try.
 # For PyMC's own NUTS. Python's default on Linux would run the user's script again in each worker.
 START_METHOD = "fork" if sys.platform == "linux" else None
+TARGET_ACCEPT = 0.8  # PyMC's default.
+CONSTANT = 1e-14  # Draws that vary by less than this share of their size differ only by rounding.
 
 
 def sample_nuts(model: pm.Model, plan: Plan, sampler: str, target_accept: float) -> Trace:
@@ -38,7 +40,8 @@ def sample_nuts(model: pm.Model, plan: Plan, sampler: str, target_accept: float)
 
 def nuts_draws(model: pm.Model, plan: Plan, names: Sequence[str], adaptation: str = "low_rank") -> Draws:
     """The named variables side by side."""
-    return _run_with_retries(model, plan, names, "nutpie", {"target_accept": 0.8, "adaptation": adaptation})[1]
+    options = {"target_accept": TARGET_ACCEPT, "adaptation": adaptation}
+    return _run_with_retries(model, plan, names, "nutpie", options)[1]
 
 
 def _run_with_retries(
@@ -57,7 +60,7 @@ def _run_with_retries(
         start, plan = climbed_point(model, plan.rng), replace(plan, tune=RESTART_TUNE)
         posterior, draws = attempt(1)
     # More draws mend neither divergences nor a run too short to pass.
-    if draws.shortfall and not draws.shortfall.divergences and plan.draws * plan.chains >= 4 * MIN_ESS:
+    if draws.shortfall and not draws.shortfall.divergences and plan.draws * plan.chains >= ENOUGH_DRAWS:
         posterior, draws = attempt(LONGER)
     return posterior, draws
 
@@ -89,6 +92,6 @@ def _run(model: pm.Model, plan: Plan, sampler: str, options: dict, start: dict |
 def _checked(posterior: dict, stats: dict, names: Sequence[str]) -> Draws:
     values = np.concatenate([posterior[name].reshape(*stats["lp"].shape, -1) for name in names], axis=-1)
     # Some entries are fixed by construction, as is the diagonal of a correlation matrix.
-    varying = np.ptp(values, axis=(0, 1)) > 1e-14 * np.abs(values[0, 0])
+    varying = np.ptp(values, axis=(0, 1)) > CONSTANT * np.abs(values[0, 0])
     checked = values[..., varying] if 0 < varying.sum() < len(varying) else values
     return Draws(values, stats, shortfall=find_shortfall(checked, stats["diverging"]))

@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY_SD, Array
 from bayes_svm.mcmc.adaptation import ENOUGH_MOVES, LEAST_MOVES, count_moves, matrix_power, window_ends
 from bayes_svm.mcmc.metropolis import State, Target
 
 type UserProposal = Callable[[Array, np.random.Generator], tuple[Array, float]]
+
+ACCEPTANCE_GOAL = 0.3  # Between the best for one parameter and for many.
+GAIN, COOLING = 2, 0.6  # The step's logarithm follows the acceptance by GAIN / moves^COOLING: Robbins-Monro.
 
 
 class Custom:
@@ -30,8 +33,6 @@ class Custom:
 class RandomWalk:
     """x′ ~ Normal(x, step² Σ), which is symmetric. Warm-up learns the step, and Σ over windows that grow."""
 
-    goal = 0.3  # The acceptance rate to aim for.
-
     def __init__(self, size: int, tune: int) -> None:
         self.root: Array = np.ones(size)  # Σ is root·rootᵀ; a vector stands for a diagonal matrix.
         self.step = 0.5 / np.sqrt(size)
@@ -46,14 +47,14 @@ class RandomWalk:
     def adapt(self, state: State, acceptance: float) -> None:
         self.seen += 1
         self.since_reshape += 1
-        self.step *= np.exp(2 * (acceptance - self.goal) / self.since_reshape**0.6)
+        self.step *= np.exp(GAIN * (acceptance - ACCEPTANCE_GOAL) / self.since_reshape**COOLING)
         self.window.append(state.position)
         if self.seen in self.window_ends:
             self._reshape(np.array(self.window))
             self.window, self.since_reshape = self.window[len(self.window) // 2 :], 0
 
     def _reshape(self, positions: Array) -> None:
-        moves, sd = count_moves(positions), positions.std(axis=0) + 1e-150
+        moves, sd = count_moves(positions), positions.std(axis=0) + TINY_SD
         if moves >= LEAST_MOVES:
             self.root = sd
         if moves >= max(LEAST_MOVES, ENOUGH_MOVES * len(sd) + 1):

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
     from arviz_stats.utils import ELPDData
+
+RANKING_DRAWS = 250  # Of each chain: enough to rank the weights, and quick.
+GOOD_PARETO_K = 0.7  # ArviZ's usual limit, which its result must state.
 
 
 def check_prob(prob: float) -> None:
@@ -82,7 +85,7 @@ def elpd_data(
         n_data_points=len(pointwise),
         scale="log",
         warning=bool(unreliable_rows),
-        good_k=0.7,
+        good_k=GOOD_PARETO_K,
         elpd_i=xr.DataArray(pointwise, dims="row"),
     )
 
@@ -97,7 +100,7 @@ def clearest(means: Array, spreads: Array, most: int) -> Array:
 
     Weights of shape (classes, features) give features, each judged by its clearest class.
     """
-    clarity = np.atleast_2d(np.abs(means) / (spreads + 1e-300)).max(axis=0)
+    clarity = np.atleast_2d(np.abs(means) / (spreads + TINY)).max(axis=0)
     return np.sort(np.argsort(-clarity, kind="stable")[:most])
 
 
@@ -114,7 +117,7 @@ def with_clearest_weights(idata: "xr.DataTree", most: int | None, hidden: Sequen
     weights = next((values for values in posterior.values() if "feature" in values.dims), None)
     if most is not None and weights is not None and weights[0, 0].size > most:
         size = weights.sizes["feature"]
-        draws = weights[:, :250].transpose(..., "feature").values  # Enough to rank them, and quick.
+        draws = weights[:, :RANKING_DRAWS].transpose(..., "feature").values
         means, sds = draws.mean((0, 1)).reshape(-1, size), draws.std((0, 1)).reshape(-1, size)
         kept = clearest(means, sds, most // len(means))
         posterior = posterior.isel(feature=kept) if len(kept) else posterior.drop_dims("feature")

@@ -23,6 +23,9 @@ HALF_TURNS, REJECTION_GOAL = (0.55, 0.8), 0.14
 LEAST_REJECTION = 0.03  # A round with less was lucky, and must not cut the steps too far.
 GAINS = 0.6, 0.4  # The steps follow the rejections to the first power in the first round, and to the second later.
 STEADY = 0.6, 1.5  # Warm-up may end once a round changes the steps by a factor within these.
+# No start may be so far up a steep loss that every path from there is refused. One whose log density is below the
+# centre's by more than the size plus START_DEPTH is drawn in by SHRINKING, up to MOST_SHRINKINGS times.
+START_DEPTH, SHRINKING, MOST_SHRINKINGS = 10, 0.8, 32
 
 _accepts = numba.njit(inline="always")(accepts)
 
@@ -61,13 +64,12 @@ class Walkers:
     def __init__(self, landscape: Landscape, tune: int | None, rng: np.random.Generator):
         self.landscape, self.tune, self.rng, self.steps = landscape, tune or 0, rng, min(landscape.steps, MOST_STEPS)
         self.z = landscape.normals(rng)
-        # No start may be so far up a steep loss that every path from there is refused.
-        floor = landscape.log_density(0 * self.z) - self.z.shape[1] - 10
+        floor = landscape.log_density(0 * self.z) - self.z.shape[1] - START_DEPTH
         self.log_density = landscape.log_density(self.z)
-        for _ in range(32):
+        for _ in range(MOST_SHRINKINGS):
             if not (low := ~(self.log_density > floor)).any():
                 break
-            self.z[low] *= 0.8
+            self.z[low] *= SHRINKING
             self.log_density = landscape.log_density(self.z)
 
     def warm_up(self) -> None:

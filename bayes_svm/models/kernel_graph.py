@@ -11,7 +11,7 @@ from bayes_svm.arrays import Array, dense
 from bayes_svm.features.basis import Basis
 from bayes_svm.features.kernels import Kernel
 
-LANDMARKS = 300
+LANDMARKS = 300  # By default: exact on small data, and still quick to sample.
 LANDMARKS_IF_INFERRED = 64  # With a prior on gamma, every step factorises their kernel matrix.
 JITTER = 1e-6  # Keeps the kernel matrix positive definite as gamma moves.
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 
-DEFAULT_PRIOR = (1.0, 5.0)
+DEFAULT_PRIOR = (1.0, 5.0)  # A Beta's shapes: no noise is likeliest, and much is possible.
 MOST_OWN_RATES = 4  # With more classes than this, a rate for each is poorly known and slow to sample.
+RIDGE = 1e-9  # At its ceiling, a rate makes the labels' transition matrix singular.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Channel:
     def wrong_share(self, rates: Array, recorded_shares: Array) -> Array:
         """The share of labels that are wrong, for each row of `rates`."""
         transition = self.transition(rates)
-        true_shares = np.linalg.solve(transition.mT + 1e-9 * np.eye(len(recorded_shares)), recorded_shares)
+        true_shares = np.linalg.solve(transition.mT + RIDGE * np.eye(len(recorded_shares)), recorded_shares)
         true_shares = np.maximum(true_shares, 0)
         return 1 - np.einsum("...kk,...k->...", transition, true_shares) / true_shares.sum(axis=-1)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 
-OFFSET_SD = 2.5
+OFFSET_SD = 2.5  # The usual weak prior on a logistic intercept.
 # An annotator's log odds of being right about a class are about skill + ease. Pairs are a normal's mean and sd.
 EASE_PRIOR = (1.5, 1.25)
 SKILL_VARIANCE_PRIOR = (2.0, 0.5)  # An inverse gamma's shape and scale.
@@ -14,14 +14,13 @@ LOG_CONCENTRATION_PRIOR = (2.3, 1.2)  # The pooled pattern counts as about ten o
 # An audit is expected to overturn 2% of impressions, but a few dozen audited rows can show that it is 30%.
 TRUSTED_SKILL_PRIOR, TRUSTED_CONCENTRATION = (4.0, 2.0), 10.0
 REDRAWN_PRIOR = (0.5, 0.5)  # A Beta's shapes, for the share of true classes that follow the score alone.
+# Of the normal variable behind the sigmoid's slope on standardised scores. With label noise the likelihood never
+# rules out a steep slope, so the prior has to be firmer.
+SIGNED_SLOPE_PRIOR, SLOPE_PRIOR, NOISY_SLOPE_PRIOR = (0.0, 1.5), (0.3, 0.9), (0.25, 0.6)
 
 
 def slope_prior(increasing: bool, noisy: bool) -> tuple[float, float]:
-    """Mean and sd of the normal variable behind the sigmoid's slope on standardised scores.
-
-    With label noise the likelihood never rules out a steep slope, so the prior has to be firmer.
-    """
-    return (0.0, 1.5) if not increasing else (0.25, 0.6) if noisy else (0.3, 0.9)
+    return SIGNED_SLOPE_PRIOR if not increasing else NOISY_SLOPE_PRIOR if noisy else SLOPE_PRIOR
 
 
 def slope_from(raw: Any, increasing: bool, math: Any) -> Any:

@@ -12,7 +12,7 @@ from bayes_svm.arrays import Array
 from bayes_svm.models.spectrum import Spectrum
 
 LIKELIHOODS = ("normal", "student_t")
-LEVEL_SD = 2.5
+LEVEL_SD = 2.5  # In sds of y: weak, as the data fix the level well.
 SIGNAL_SCALE, SIGNAL_TAIL = 100.0, 0.5  # Of signal's beta prime distribution.
 SPARED_COLUMNS, SPARED_ERROR = (1.0, 6.0), 0.1  # See `signal_shape`.
 EVENNESS_SHAPES = (0.25, 1.0)

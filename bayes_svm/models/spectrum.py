@@ -9,6 +9,9 @@ from bayes_svm.data.training import hash_rows
 from bayes_svm.runtime.parallel import thread_map
 
 RANK_TOLERANCE = 1e-10  # Of the largest singular value. A direction with less is rounding error.
+LEAST_VARIANCE = 1e-28  # Of y's. Without a floor at rounding error, the posterior of an exact fit would have no scale.
+QR_BLOCK, QR_ROWS = 2**16, 8  # Least cells in a block, and rows for each column, so that reducing one shrinks it well.
+AMPLE_ROWS = 100  # Distinct ones for each coefficient. With so many, how repeats count no longer matters.
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,11 @@ class Spectrum:
             return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
 
         width = X.shape[1] + 1
-        reduced = np.vstack(thread_map(reduce, row_blocks(len(y), width, max(2**16, 8 * width**2))))
+        reduced = np.vstack(thread_map(reduce, row_blocks(len(y), width, max(QR_BLOCK, QR_ROWS * width**2))))
         left, singular, directions = np.linalg.svd(reduced[:, :-1], full_matrices=False)
         rank = np.count_nonzero(singular > RANK_TOLERANCE * singular[0])
         projections = reduced[:, -1] @ left[:, :rank]
-        # Without a floor at rounding error, the posterior of an exact fit would have no scale.
-        residual = np.sum((reduced[:, -1] - left[:, :rank] @ projections) ** 2) + 1e-28 * weights.sum()
+        residual = np.sum((reduced[:, -1] - left[:, :rank] @ projections) ** 2) + LEAST_VARIANCE * weights.sum()
         reduction = singular[:rank], directions[:rank], projections, residual
         return cls(intercept, x_centre, x_sd, y_centre, y_sd, *reduction, weights, distinct)
 
@@ -78,7 +80,7 @@ def _counted_weights(X: Array, y: Array, weights: Array, coefficients: int) -> t
     They always count in full if the same columns come with different y, since they are then separate observations.
     """
     used = np.flatnonzero(weights)
-    if len(np.unique(y[used[: 200 * coefficients]])) >= 100 * coefficients:
+    if len(np.unique(y[used[: 2 * AMPLE_ROWS * coefficients]])) >= AMPLE_ROWS * coefficients:
         return weights, len(used)
     places = hash_rows(X)[used]
     kinds = np.unique(places + hash_rows(y[used, None]) * np.uint64(3), return_inverse=True)[1]

@@ -21,6 +21,7 @@ PARAMETERS = frozenset({"kernel", "feature_map", "estimator"})  # Those that may
 MAGNITUDES = np.array([0.3, 1, 3, 30, 300])  # One for each made-up row, since the data's scale is not looked at.
 TEXTS = ("", "the of and to in", "a is that it for you", "was with on as not this 1 2", "what have be at good no")
 SPARSE_CELLS = 100  # In each made-up row, so that those of a wide matrix stay small.
+SAME_ANSWER = 1e-5  # Probabilities vary by less between machines, even in single precision.
 
 
 def describe(code: Any) -> Any:
@@ -116,5 +117,5 @@ def answers(posterior: ClassifierPosterior, rows: Table) -> Array:
 
 def check_answers(posterior: ClassifierPosterior, rows: Table, expected: Array) -> None:
     answered = ~np.isnan(expected)
-    if not np.allclose(answers(posterior, rows)[answered], expected[answered], atol=1e-5):
+    if not np.allclose(answers(posterior, rows)[answered], expected[answered], atol=SAME_ANSWER):
         raise OtherCodeError("The code passed to load predicts differently from the code this model was fitted with.")

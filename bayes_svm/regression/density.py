@@ -13,6 +13,12 @@ from bayes_svm.mcmc.metropolis import IndependenceChain, accepts
 from bayes_svm.models.regression_prior import EVENNESS_SHAPES, RegressionPrior
 
 FEW_ROWS, SIGMA_NODES = 20, 12  # With fewer spare rows, sigma is averaged over so many values.
+# Where the grids start, far wider than any posterior, and their cells along a side.
+SIGMA_GRID = np.array([-45.0]), np.array([35.0]), 200
+SHAPE_GRID = np.array([-40.0, -70.0]), np.array([80.0, 20.0]), 48
+BLOCK_RATIOS = 2**15  # Several arrays of that size stay in a core's cache.
+WEIGHTS_AT_ONCE, LEAST_BLOCK = 2**20, 100  # Drawn between reports of progress; and the least draws in such a spell.
+THREADED_COLUMNS = 30  # With fewer, chains would only wait for the GIL.
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class RegressionDensity:
     def _fit(self, scales: Array) -> tuple[Array, Array]:
         """The sum of squares that sigma must explain, and the log determinant that the coefficients' freedom costs."""
         spectrum, parts = self.prior.spectrum, []
-        for block in row_blocks(len(scales), len(spectrum.singular), 2**15):
+        for block in row_blocks(len(scales), len(spectrum.singular), BLOCK_RATIOS):
             inflation = 1 + spectrum.singular**2 * self._ratios(scales[block])[:, :-1]
             parts.append([spectrum.residual + (1 / inflation) @ spectrum.projections**2, np.log(inflation).sum(axis=1)])
         return tuple(np.hstack(parts))
@@ -68,14 +74,14 @@ class RegressionDensity:
 
     def sample(self, plan: Plan) -> Draws:
         spectrum = self.prior.spectrum
-        block, first = max(2**20 // len(spectrum.x_sd), 100), int(not spectrum.intercept)
+        block, first = max(WEIGHTS_AT_ONCE // len(spectrum.x_sd), LEAST_BLOCK), int(not spectrum.intercept)
         proposal = self._grid if self.prior.scale else self._propose
         chains = [IndependenceChain(self.log_density, proposal, rng, block) for rng in plan.streams()]
 
         def reported(scales: Array, rng: np.random.Generator) -> Array:
             return self.parameters(self._with_fresh_sigma(scales, rng), rng)[:, first:]
 
-        return run_chains(chains, plan.draws, reported, parallel=len(spectrum.x_sd) > 30)
+        return run_chains(chains, plan.draws, reported, parallel=len(spectrum.x_sd) > THREADED_COLUMNS)
 
     @cached_property
     def _total_weight(self) -> float:
@@ -90,7 +96,7 @@ class RegressionDensity:
     def _grid(self) -> Histogram:
         """Over log sigma if that is the only scale, and otherwise over the other two."""
         if self.prior.scale:
-            return Histogram.of(self.log_density, np.array([-45.0]), np.array([35.0]), 200)
+            return Histogram.of(self.log_density, *SIGMA_GRID)
 
         # With few rows sigma is so uncertain that no one value of it can stand for the rest.
         count = SIGMA_NODES if self._freedom < FEW_ROWS else 1
@@ -102,7 +108,7 @@ class RegressionDensity:
             heights = np.array([self._log_density(scales, squares, determinant) for scales in at_nodes])
             return np.logaddexp.reduce(heights - self._log_chi_square(nodes)[:, None])
 
-        return Histogram.of(log_height, np.array([-40.0, -70.0]), np.array([80.0, 20.0]), 48)
+        return Histogram.of(log_height, *SHAPE_GRID)
 
     def _scales_at(self, cells: Array, chi_square: Array | None = None) -> Array:
         if self.prior.scale:

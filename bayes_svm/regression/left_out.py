@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln, ndtr, stdtr
 
-from bayes_svm.arrays import Array, row_blocks
+from bayes_svm.arrays import JITTER, TINY, Array, row_blocks
 from bayes_svm.mcmc.summaries import elpd_data
 from bayes_svm.runtime.parallel import thread_map
 
@@ -50,7 +50,7 @@ class LeftOut:
 
     def log_density(self) -> Array:
         highest = self._log_densities.max(axis=1)
-        return highest + np.log(np.vecdot(self._weights, np.exp(self._log_densities - highest[:, None])) + 1e-300)
+        return highest + np.log(np.vecdot(self._weights, np.exp(self._log_densities - highest[:, None])) + TINY)
 
     def residual(self) -> Array:
         return np.vecdot(self._weights, self.residuals)
@@ -120,7 +120,7 @@ def _over_rows(
         coordinates = spectrum.coordinates(X)
         fitted = spectrum.y_centre + spectrum.y_sd * (coordinates * spectrum.singular * spectrum.projections) @ spread
         leverage = coordinates**2 @ spread + of_level
-        kept = np.maximum(1 - share * leverage, 1e-12)
+        kept = np.maximum(1 - share * leverage, JITTER)
         return function(LeftOut((y - fitted) / kept, sigma * np.sqrt(1 + leverage / kept), None, share))
 
     return np.concatenate(thread_map(of_block, row_blocks(len(chosen), trace.size)))

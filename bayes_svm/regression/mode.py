@@ -8,8 +8,11 @@ from scipy.optimize import minimize_scalar
 from bayes_svm.arrays import Array
 from bayes_svm.linalg import covariance_root
 from bayes_svm.models.regression_prior import RegressionPrior
+from bayes_svm.models.spectrum import LEAST_VARIANCE
 
-MOST_ROUNDS = 200
+MOST_ROUNDS = 200  # A few dozen are usual.
+LOG_SIGMA_BOUNDS = (-40, 10)  # In sds of y: from below rounding error to far above any fit.
+EXACT_MODE, ROUGH_MODE = 1e-10, 0.01  # Tolerances on log sigma: for `map_`, and for a sampler's start.
 
 
 def normal_mode(prior: RegressionPrior, shape: list[float]) -> Array:
@@ -21,7 +24,7 @@ def normal_mode(prior: RegressionPrior, shape: list[float]) -> Array:
         along = np.sum(spectrum.projections**2 / (variance + spectrum.singular**2 * variances))
         return spectrum.weights.sum() * log_sigma + (spectrum.residual / variance + along) / 2 + np.log1p(variance)
 
-    sigma = np.exp(minimize_scalar(profile, bounds=(-40, 10), method="bounded", options={"xatol": 1e-10}).x)
+    sigma = np.exp(minimize_scalar(profile, bounds=LOG_SIGMA_BOUNDS, method="bounded", options={"xatol": EXACT_MODE}).x)
     along = variances * spectrum.singular * spectrum.projections / (sigma**2 + spectrum.singular**2 * variances)
     return spectrum.in_users_units(np.zeros(1), along[None] @ spectrum.directions, np.array([sigma]))[0]
 
@@ -41,7 +44,7 @@ def student_mode(
         root = covariance_root(weighted @ design + np.diag(1 / np.append(prior.level_sd**2, variances(sigma))))
         line = root @ (weighted @ y @ root)
         squares, before = (y - design @ line) ** 2, sigma
-        sigma = np.sqrt(weights * trust @ squares / (weights.sum() + 2 * sigma**2 / (1 + sigma**2)) + 1e-28)
+        sigma = np.sqrt(weights * trust @ squares / (weights.sum() + 2 * sigma**2 / (1 + sigma**2)) + LEAST_VARIANCE)
         if abs(np.log(sigma / before)) < tolerance:
             break
     return line, sigma

@@ -10,16 +10,18 @@ from bayes_svm.arrays import Array
 from bayes_svm.mcmc.chains import Draws, Plan, run_chains
 from bayes_svm.mcmc.hamiltonian import HamiltonianChain
 from bayes_svm.models.regression_prior import EVENNESS_SHAPES, LOG_EXCESS_NU, SIGNAL_SCALE, SIGNAL_TAIL, RegressionPrior
-from bayes_svm.regression.mode import student_mode
+from bayes_svm.regression.mode import EXACT_MODE, ROUGH_MODE, student_mode
 from bayes_svm.runtime.jit import compiled
 
-TUNE = 200
+TUNE = 200  # Short, since the chains start near the mode with a good guess at the sds.
 FIRST_NU, FIRST_EVENNESS = 4.0, 0.5  # Where the chains start.
 TAMED = 30.0  # Sigmas. Residuals are cut to this where they only place z.
 EXACT = 1e-12  # Smaller residuals, in sds of y, are rounding error.
 ON_A_LINE = 'Most rows lie exactly on one line, so a Student-t would take sigma to be 0. Use likelihood="normal".'
 TILE = 512  # Rows whose residuals stay in the processor's cache between the two passes over the columns.
 FACTORS = 8  # One logarithm serves the product of so many rows' terms.
+NU_STEP = 1e-6  # A difference stands in for the digamma function. Only the accept step needs exactness.
+MOST_NU_SD = 0.8  # A first guess at the sd of log nu stays below its prior's.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class StudentDensity:
 
     def mode(self, nu: float, shape: list[float]) -> Array:
         line, sigma = student_mode(
-            self.prior, self.columns.T, self.y, nu, lambda _: self.prior.variances(*shape)[:-1], 1e-10
+            self.prior, self.columns.T, self.y, nu, lambda _: self.prior.variances(*shape)[:-1], EXACT_MODE
         )
         spectrum = self.prior.spectrum
         return spectrum.in_users_units(line[:1], line[None, 1:] @ spectrum.directions, np.array([sigma]))[0]
@@ -59,7 +61,7 @@ class StudentDensity:
         shape = [] if prior.scale else [1.0, FIRST_EVENNESS]
         # With few spare rows, a weak prior would start at no noise.
         ratios = prior.variances(*shape)[:-1] * (prior.spectrum.distinct_rows / size) ** 4
-        line, sigma = student_mode(prior, self.columns.T, self.y, FIRST_NU, lambda sigma: sigma**2 * ratios, 0.01)
+        line, sigma = student_mode(prior, self.columns.T, self.y, FIRST_NU, lambda sigma: sigma**2 * ratios, ROUGH_MODE)
         fitted, information = line @ self.columns, np.append(weights.sum(), prior.spectrum.singular**2)
         tamed = fitted + np.clip(self.y - fitted, -TAMED * sigma, TAMED * sigma)
         constants = np.array([prior.level_sd, prior.scale or 0.0, prior.columns, prior.signal_shape])
@@ -68,7 +70,7 @@ class StudentDensity:
 
         per_row = len(self.y) ** -0.5
         centre = np.r_[0 * line, np.log([sigma, FIRST_NU - 1])]
-        sds = np.r_[np.ones(size), per_row, min(4 * per_row, 0.8)]
+        sds = np.r_[np.ones(size), per_row, min(4 * per_row, MOST_NU_SD)]
         if shape:
             signal = prior.columns * np.sum(line[1:] ** 2 / (1 + FIRST_EVENNESS * frame[2, 1:]))
             signal = signal / max(size - 2 * prior.signal_shape, 0.5) + sigma**2 / len(self.y)
@@ -127,8 +129,7 @@ def log_density(
     logs, shares = _over_rows(line, columns, y, weights, weighted, 1 / (nu * variance), gradient)
     normaliser = _log_normaliser(nu)
     value = total * (normaliser - position[size]) - (nu + 1) / 2 * logs
-    # A difference stands in for the digamma function. Only the accept step needs exactness.
-    slope = (_log_normaliser(nu * (1 + 1e-6)) - normaliser) / (1e-6 * nu)
+    slope = (_log_normaliser(nu * (1 + NU_STEP)) - normaliser) / (NU_STEP * nu)
     gradient[size] = (nu + 1) * shares - total
     gradient[size + 1] = (nu - 1) * (total * slope - logs / 2 + (nu + 1) / (2 * nu) * shares)
 

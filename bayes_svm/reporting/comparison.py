@@ -24,6 +24,7 @@ from bayes_svm.svm.prediction import SVMPrediction
 
 TRAINING_ROWS = 5000  # Keeps a comparison that was given no rows quick.
 SHOWN_PARAMETERS = 40
+SHOWN_DISAGREEMENTS = 15  # The tables then fit on a screen or two.
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +40,7 @@ class Comparison:
         count = f"The methods disagree on {len(self.disagreements)} of {len(self.predictions)} rows"
         means, widths = self.parameters["mean"], self.parameters["high"] - self.parameters["low"]
         parameters = self.parameters.iloc[clearest(means.to_numpy(), widths.to_numpy(), SHOWN_PARAMETERS)]
-        tables = {"Parameters": parameters, "Scores": self.scores, count: self.disagreements.head(15)}
+        tables = {"Parameters": parameters, "Scores": self.scores, count: self.disagreements.head(SHOWN_DISAGREEMENTS)}
         return {title: table for title, table in tables.items() if len(table) or title == count}
 
     def __repr__(self) -> str:

@@ -22,6 +22,11 @@ from bayes_svm.svm.problem import Hyperparameters
 
 SVC_ROWS = 10_000  # libsvm's time grows with the square of the rows.
 CLIP = 0.01  # Chang's correction leaves [0, 1], so it is held this far inside.
+SVC_ITERATIONS = 5_000_000  # libsvm has no limit of its own, and at a huge C may never end.
+BLOCK_KERNEL = 2**24  # 128 MB of kernel values at once.
+# The peers' tolerances are tight, so that a difference from them is not their own error.
+PLATT_TOLERANCE, LINEAR_SVC_TOLERANCE = 1e-9, 1e-6
+RANK_TOLERANCE = 1e-14  # The default would drop columns whose scale is small beside the others'.
 
 
 def fit_platt(scores: Array, y: Array, weights: Array | None = None) -> tuple[float, float]:
@@ -35,7 +40,7 @@ def fit_platt(scores: Array, y: Array, weights: Array | None = None) -> tuple[fl
         jac=lambda theta: -(shares * expit(-design @ theta)) @ design,
         hess=lambda theta: design.T * (shares * expit(design @ theta) * expit(-design @ theta)) @ design,
         method="trust-exact",
-        options={"gtol": 1e-9},
+        options={"gtol": PLATT_TOLERANCE},
     ).x
     return A / scale, B - A * centre / scale
 
@@ -70,8 +75,7 @@ def sigmoid_counterparts(posterior: ClassifierPosterior, scores: Array) -> tuple
 
 def ordinary_least_squares(posterior: RegressionPosterior) -> LinearRegression:
     rows = posterior.training_for("Fitting least squares")
-    # The default tolerance would drop columns whose scale is small beside the others'.
-    return LinearRegression(fit_intercept=posterior.has_intercept, tol=1e-14).fit(rows.X, rows.y, rows.weights)
+    return LinearRegression(fit_intercept=posterior.has_intercept, tol=RANK_TOLERANCE).fit(rows.X, rows.y, rows.weights)
 
 
 class DeterministicSVM:
@@ -94,12 +98,14 @@ class DeterministicSVM:
     def _unfitted(self, hyperparameters: Hyperparameters) -> SVC | LinearSVC:
         C, kernel = hyperparameters.C, self.kernel
         if self.squared:
-            return LinearSVC(C=C, dual=False, intercept_scaling=hyperparameters.prior.intercept_scale, tol=1e-6)
+            return LinearSVC(
+                C=C, dual=False, intercept_scaling=hyperparameters.prior.intercept_scale, tol=LINEAR_SVC_TOLERANCE
+            )
         options = (
             {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0} if kernel.form == "poly" else {}
         )
         form = kernel.form if self.named else "precomputed"
-        return SVC(C=C, kernel=form, max_iter=5_000_000, **{"gamma": 1.0} | options)
+        return SVC(C=C, kernel=form, max_iter=SVC_ITERATIONS, **{"gamma": 1.0} | options)
 
     def _inputs(self, Z: Matrix) -> Iterator[Matrix]:
         """For each SVM in turn. LinearSVC has no kernels, so it gets our basis."""
@@ -119,7 +125,7 @@ class DeterministicSVM:
             pairs = zip(self.fits, self._inputs(Z[block]), strict=False)
             return np.column_stack([fit.decision_function(inputs) for fit, inputs in pairs])
 
-        return np.concatenate([of_block(block) for block in row_blocks(Z.shape[0], self.n_rows, 2**24)])
+        return np.concatenate([of_block(block) for block in row_blocks(Z.shape[0], self.n_rows, BLOCK_KERNEL)])
 
     def weights(self) -> dict[str, Array]:
         """A linear SVM's w and b, on the user's columns."""

@@ -31,7 +31,7 @@ from bayes_svm.reporting.subjects import Fit, Subject, effects_of, forecasts_of
 if TYPE_CHECKING:
     import pymc as pm
 
-CURVES, NAMED_COLUMNS, SHOWN_PARAMETERS = 4, 30, 60
+CURVES, NAMED_COLUMNS, SHOWN_PARAMETERS = 4, 30, 60  # More would bury what matters.
 
 type Page = dict[str, Any]  # What the template reads. It leaves out any section that has nothing here.
 

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, ndtri
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.reporting.forecasts import Forecasts
 
-BINS = 10
+BINS = 10  # As is usual for a reliability diagram.
 FLOOR = np.finfo(float).eps  # On a probability whose logarithm is taken.
+NO_VARIANCE = 1e-20  # Of an AUC. Less is rounding error.
 
 
 def reliability_bins(proba: Array, labels: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -54,7 +55,7 @@ def _of_probabilities(forecasts: Forecasts, prob: float) -> dict[str, list]:
         auc, influence = (np.mean(part, axis=0) for part in zip(*parts, strict=True))
         # As many trials as would give a share that variance; if every pair is in order, the rarest class's rows.
         variance = weights @ influence**2 / total**2
-        trials = auc * (1 - auc) / variance if variance > 1e-20 else total * shares[present].min()
+        trials = auc * (1 - auc) / variance if variance > NO_VARIANCE else total * shares[present].min()
         rows["AUC"] = [auc, *share_interval(auc * trials, trials, prob), 0.5]
     right = weights @ (proba.argmax(axis=1) == labels)
     rows["accuracy"] = [right / total, *share_interval(right, total, prob), shares.max()]
@@ -80,7 +81,7 @@ def _of_numbers(forecasts: Forecasts, prob: float) -> dict[str, list]:
     total, rows = weights.sum(), {}
     squares, spread = (y - expected) ** 2, (y - np.average(y, weights=weights)) ** 2
     if (variance := weights @ spread / total) > 0:
-        unexplained = weights @ squares / total / variance + 1e-300
+        unexplained = weights @ squares / total / variance + TINY
         low, high = _about(unexplained, (squares / unexplained - spread) / variance, weights, prob)
         rows["R²"] = [1 - unexplained, 1 - high, 1 - low, 0.0]
     rows["RMSE"] = [*np.sqrt(_positive_mean(squares, weights, prob)), np.sqrt(variance)]
@@ -94,7 +95,7 @@ def _of_numbers(forecasts: Forecasts, prob: float) -> dict[str, list]:
 
 
 def _positive_mean(values: Array, weights: Array, prob: float) -> list[float]:
-    mean = float(np.average(values, weights=weights)) + 1e-300
+    mean = float(np.average(values, weights=weights)) + TINY
     return [mean, *_about(mean, values / mean - 1, weights, prob)]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from bayes_svm.arrays import Array, Column, Table, even_normals, labels_of, of_every_class
+from bayes_svm.arrays import JITTER, TINY, Array, Column, Table, even_normals, labels_of, of_every_class
 from bayes_svm.explaining.averages import DRAWS, Averages
 from bayes_svm.reporting.forecasts import Forecasts, UnscoredError, check_left_out, label_codes
 
@@ -75,7 +75,7 @@ class Sampled:
         proba = of_every_class(self.draws(None, recorded=True))[weights > 0]
         labels, weights = labels[weights > 0], weights[weights > 0]
         own = proba[np.arange(len(labels)), labels]
-        shares = _left_out_shares(np.minimum(weights, 1)[:, None] * np.log(own + 1e-300))
+        shares = _left_out_shares(np.minimum(weights, 1)[:, None] * np.log(own + TINY))
         return Forecasts(np.vecdot(proba, shares[:, None]), labels, weights)
 
     def codes(self, y: Column, rows: int) -> Array:
@@ -87,7 +87,7 @@ def _left_out_shares(log_likelihoods: Array) -> Array:
     from arviz_stats.base import array_stats
 
     # A tail of equal values cannot be fitted.
-    untied = log_likelihoods - 1e-12 * even_normals(log_likelihoods.shape[1])
+    untied = log_likelihoods - JITTER * even_normals(log_likelihoods.shape[1])
     with warnings.catch_warnings(action="ignore"):
         log_shares, shapes = array_stats.psislw(untied)
     check_left_out(~(shapes < GOOD_PARETO_SHAPE))

@@ -14,6 +14,7 @@ from bayes_svm.runtime.scope import Run, current, thread_count, within
 
 # joblib polls its workers every 10 ms, so less work than this is quicker done in turn.
 JOBLIB_WORTHY_FLOPS = 1e9
+SPELL_SECONDS = 0.2  # Waiting in short spells lets Ctrl-C through on every platform.
 
 
 def _work[T, R](progress: Progress, function: Callable[[T], R], item: T) -> R:
@@ -32,8 +33,7 @@ def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], parallel: b
     with ThreadPoolExecutor(threads) as pool:
         try:
             futures = [pool.submit(_work, progress, function, item) for item in items]
-            # Waiting in short spells lets Ctrl-C through on every platform.
-            while (state := wait(futures, 0.2, FIRST_EXCEPTION)).not_done:
+            while (state := wait(futures, SPELL_SECONDS, FIRST_EXCEPTION)).not_done:
                 for future in state.done:
                     future.result()
             return [future.result() for future in futures]

@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 QUIET_SECONDS = 2.0  # A bar for a shorter run would only flicker.
+REDRAW_SECONDS = 0.25  # Often enough to look alive, and too seldom to cost.
 
 
 class Progress:
@@ -41,7 +42,7 @@ class Progress:
             self.bar = tqdm(desc=self.stage, total=1, bar_format=layout, leave=False)
         self.bar.desc, self.bar.n, self.bar.total = self.stage, self.done, max(self.total, self.done, 1)
         self.bar.refresh()
-        self.show_at = time.monotonic() + 0.25
+        self.show_at = time.monotonic() + REDRAW_SECONDS
 
     def close(self) -> None:
         self.stopped = True

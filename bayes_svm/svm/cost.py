@@ -14,6 +14,9 @@ KICK_RADIUS = 3.0  # Rows further than this many sds from the hinge are seldom c
 # On one core of a recent processor: for a kick, for each dense cell, non-zero and weight.
 DENSE_SECONDS, SPARSE_SECONDS, WEIGHT_SECONDS = 7e-11, 1.5e-10, 1e-9
 SCORE_SECONDS = 1.5e-9  # For a draw of a softmax, for each row and class.
+SCREENING_MARGIN = 5  # In sds. Hardly any draw lies so far beyond the typical distance from the mean.
+WEIGHT_PASSES = 10  # What drawing a momentum and accepting cost, in kicks.
+ALWAYS_READ, SHARE_READ = 50_000, 0.05  # Of very many rows, a kick reads about so many and that share.
 
 
 def likely_steps(loss: Loss, cost: Array, fit: Approximation) -> float:
@@ -26,7 +29,7 @@ def likely_steps(loss: Loss, cost: Array, fit: Approximation) -> float:
 
 def screening_radius(fit: Approximation) -> float:
     """The sds from the hinge beyond which rows need not be stored, if that spares most of them."""
-    radius = np.sqrt(len(fit.mean)) + 5
+    radius = np.sqrt(len(fit.mean)) + SCREENING_MARGIN
     return radius if _rows_within(radius, fit) < len(fit.margin) / 2 else np.inf
 
 
@@ -37,14 +40,14 @@ def dense_seconds(steps: float, fit: Approximation) -> float:
 
 
 def sparse_seconds(steps: float, non_zeros: int, size: int) -> float:
-    return (steps + 1) * SPARSE_SECONDS * non_zeros + (steps + 10) * WEIGHT_SECONDS * size
+    return (steps + 1) * SPARSE_SECONDS * non_zeros + (steps + WEIGHT_PASSES) * WEIGHT_SECONDS * size
 
 
 def guessed_seconds_per_draw(rows: int, size: int, non_zeros: int | None) -> float:
     """Before anything is fitted. `non_zeros` is None in a dense design, where most of very many rows are not read."""
     if non_zeros is not None:
         return sparse_seconds(TYPICAL_STEPS * 2, non_zeros, size)
-    return DENSE_SECONDS * size * TYPICAL_STEPS * min(rows, 50_000 + rows / 20)
+    return DENSE_SECONDS * size * TYPICAL_STEPS * min(rows, ALWAYS_READ + SHARE_READ * rows)
 
 
 def _rows_within(radius: float, fit: Approximation) -> int:

@@ -4,13 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_svm.arrays import Array
-from bayes_svm.svm.losses import Sites
+from bayes_svm.arrays import TINY, Array
+from bayes_svm.svm.losses import LEAST_KEPT, Sites
 from bayes_svm.svm.mode import central_path
 from bayes_svm.svm.problem import Problem
 
-MAX_SWEEPS = 100
+MAX_SWEEPS = 100  # Bounds the time of a fit that will not settle.
 TOLERANCE, SETTLED = 0.05, 0.1  # On a sweep's change, in sds: where EP stops, and beyond which it has failed.
+MOST_TOTAL_ERROR = 0.25  # In sds, over all directions at once, which is what a sampler feels.
+FIRST_DAMPING, LEAST_DAMPING = 0.8, 0.3  # The share of an update that is taken. Less would only crawl.
+LONGEST_MOVE = 3  # In sds. Further away, the update's first-order estimate means nothing.
+# EP starts from a rough fit to one row in so many, if that leaves each class enough, in all and for each weight.
+SAMPLE_EVERY, ROUGH, LEAST_SAMPLE, SAMPLE_EACH = 8, 0.3, 100, 5
+SMOOTHED_GAP = 6  # Times √(rows × size). There the interior-point method has smoothed the hinge over about one sd.
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def given_sites(problem: Problem, sites: Sites, share: Array | float) -> Approxi
     root, variance = problem.design.spread(tau, problem.precision)
     mean = root @ (problem.pull(nu) @ root)
     margin = problem.margins(mean)
-    kept = np.maximum(1 - share * tau * variance, 1e-9)
+    kept = np.maximum(1 - share * tau * variance, LEAST_KEPT)
     return Approximation(mean, root, sites, margin, variance, (margin - share * nu * variance) / kept, variance / kept)
 
 
@@ -60,11 +66,10 @@ def approximate(
     `share` is the part of each row's weight that counts as one observation, and so is left out.
     `start` takes the sites of a similar problem.
     """
-    # A sampler feels the error in every direction at once, so by default more features need a closer fit.
     enough = tolerance or TOLERANCE
-    tolerance = tolerance or min(enough, 0.25 / np.sqrt(len(problem.precision)))
+    tolerance = tolerance or min(enough, MOST_TOTAL_ERROR / np.sqrt(len(problem.precision)))
     tau, nu = start or _first_sites(problem)
-    step, previous, last_change = 0.8, None, np.inf
+    step, previous, last_change = FIRST_DAMPING, None, np.inf
     for sweep in range(MAX_SWEEPS):
         fit = given_sites(problem, (tau, nu), share)
         new_tau, new_nu = matched_sites(problem, fit, share)
@@ -81,8 +86,8 @@ def approximate(
         if previous is not None:
             # Rows that overlap overshoot when all move at once. The secant rule finds the damping that cancels it.
             turn = previous - move
-            step = np.clip(step * (previous @ turn) / (turn @ turn + 1e-300), 0.3, 1)
-        step = min(step, 3 / change)
+            step = np.clip(step * (previous @ turn) / (turn @ turn + TINY), LEAST_DAMPING, 1)
+        step = min(step, LONGEST_MOVE / change)
         tau, nu, previous, last_change = tau + step * d_tau, nu + step * d_nu, move, change
     return replace(fit, converged=change < SETTLED)
 
@@ -90,11 +95,10 @@ def approximate(
 def _first_sites(problem: Problem) -> Sites:
     """A safe start, since EP begun at the prior can diverge."""
     rows, size = len(problem.signs), len(problem.precision)
-    sample = slice(None, None, 8)
-    if min(np.sum(problem.signs[sample] > 0), np.sum(problem.signs[sample] < 0)) > 100 + 5 * size:
-        return predicted_sites(problem, approximate(problem.subset(sample), tolerance=0.3))
-    # At this gap the interior-point method has smoothed the hinge over about one posterior sd.
+    sample = slice(None, None, SAMPLE_EVERY)
+    if min(np.sum(problem.signs[sample] > 0), np.sum(problem.signs[sample] < 0)) > LEAST_SAMPLE + SAMPLE_EACH * size:
+        return predicted_sites(problem, approximate(problem.subset(sample), tolerance=ROUGH))
     for iterate in central_path(problem):
-        if iterate.gap + iterate.imbalance < 6 * np.sqrt(rows * size):
+        if iterate.gap + iterate.imbalance < SMOOTHED_GAP * np.sqrt(rows * size):
             break
     return iterate.curvatures, iterate.forces + iterate.curvatures * problem.margins(iterate.theta)

@@ -24,10 +24,12 @@ from bayes_svm.svm.scores import leave_groups_out, loo_scores
 if TYPE_CHECKING:
     import pymc as pm
 
+FIT_PRODUCTS = 20.0  # A fit by EP takes about as long as so many products of the design with a square matrix.
+
 
 def fit_flops(rows: int, size: int, svms: int) -> float:
     """The rough cost of fitting SVMs by EP."""
-    return 20.0 * rows * size**2 * svms
+    return FIT_PRODUCTS * rows * size**2 * svms
 
 
 @dataclass

@@ -25,6 +25,7 @@ from bayes_svm.svm.functions import DecisionFunctions
 from bayes_svm.svm.problem import Hyperparameters
 
 ADVICE = "Raise draws, or raise temperature (or lower C): a very large C / temperature makes the loss a wall."
+CELL_FLOPS = 1e4  # Roughly what sampling costs for each cell of the design.
 
 
 class SampledSVM(NamedTuple):
@@ -81,7 +82,7 @@ class ApproximateSVMs:
     def sample(self, inference: str, plan: Plan, scaler: Scaler, names: list[str] | None) -> SampledSVMs:
         """Given the `names` of a linear SVM's columns, draws are reported on those, and otherwise on the basis."""
         expansion, tasks = self.expansion, list(enumerate(plan.split(len(self.fits))))
-        flops = 0 if inference == "nuts" else 1e4 * len(expansion.rows) * expansion.size
+        flops = 0 if inference == "nuts" else CELL_FLOPS * len(expansion.rows) * expansion.size
         sampled = job_map(partial(self._sample_one, inference, scaler if names else None), tasks, flops)
         draws, means, roots, scores = zip(*sampled, strict=True)
         functions = DecisionFunctions(

@@ -9,6 +9,8 @@ from scipy.special import erfcx
 from bayes_svm.arrays import Array
 
 FAR = 5.0  # This many sds beyond the hinge, a row's factor is flat for every purpose here.
+LEAST_KEPT = 1e-9  # Of a margin's precision or variance, so that rounding never makes one negative.
+FARTHEST = 30  # In sds. Not much further, Mills' ratio overflows.
 
 type Sites = tuple[Array, Array]  # Row i's factor is replaced by exp(−½ τᵢ margin² + νᵢ margin).
 
@@ -60,7 +62,7 @@ def averaged_slopes(mean: Any, variance: Any, linear: Any, quadratic: Any) -> tu
     total, if_violated = safe + violated, (linear - 2 * quadratic * gap) / narrowing
     slope = (violated * if_violated + 2 * quadratic * sd / narrowing) / total
     curvature = (2 * quadratic * violated + linear / sd) / total / narrowing - slope * (if_violated - slope)
-    return slope, np.minimum(np.maximum(curvature, 0), (1 - 1e-9) / variance)
+    return slope, np.minimum(np.maximum(curvature, 0), (1 - LEAST_KEPT) / variance)
 
 
 def sites_from(mean: Array, variance: Array, slope: Array, curvature: Array) -> Sites:
@@ -70,7 +72,7 @@ def sites_from(mean: Array, variance: Array, slope: Array, curvature: Array) -> 
 
 def mills_ratio(z: Any) -> Any:
     """The normal's mass beyond z over its density at z. Unlike the mass, it never underflows."""
-    return np.sqrt(np.pi / 2) * erfcx(np.maximum(z, -30) / np.sqrt(2))
+    return np.sqrt(np.pi / 2) * erfcx(np.maximum(z, -FARTHEST) / np.sqrt(2))
 
 
 LOSSES = {loss.name: loss for loss in [Hinge(), SquaredHinge()]}

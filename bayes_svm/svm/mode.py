@@ -24,6 +24,8 @@ class Iterate(NamedTuple):
 
 
 RELATIVE_GAP = 1e-9  # Of the objective: a certificate that the mode is exact to rounding.
+MOST_STEPS = 200  # A few dozen are usual.
+CLEARANCE = 1.005  # A step stops short of the boundary by this factor.
 
 
 class ModeNotFoundError(ValueError):
@@ -46,7 +48,7 @@ def central_path(problem: Problem) -> Iterator[Iterate]:
     slack = np.array([np.ones(rows), np.full(rows, 2.0)])
     dual = np.array([problem.cost * problem.loss.slope(slack[1]) / 2] * 2)
     stiffness = 2 * problem.loss.quadratic * problem.cost
-    for _ in range(200):
+    for _ in range(MOST_STEPS):
         residual = problem.pull(dual[0]) - problem.precision * theta
         gap = (slack * dual).sum()
         compliance = slack / dual
@@ -63,7 +65,7 @@ def central_path(problem: Problem) -> Iterator[Iterate]:
             d_xi = yielding * (target[1] / dual[1] + compliance[1] * d_force)
             d_dual = np.array([d_force, stiffness * d_xi - d_force])
             d_slack = (target - slack * d_dual) / dual
-            step = 1 / max(1.0, -1.005 * (d_slack / slack).min(), -1.005 * (d_dual / dual).min())
+            step = 1 / max(1.0, -CLEARANCE * (d_slack / slack).min(), -CLEARANCE * (d_dual / dual).min())
             if not corrected:
                 reached = ((slack + step * d_slack) * (dual + step * d_dual)).sum()
                 target = target - d_slack * d_dual + (reached / gap) ** 3 * gap / (2 * rows)

@@ -34,7 +34,7 @@ from bayes_svm.svm.sparse.fitting import sample_sparse_svms
 if TYPE_CHECKING:
     import pymc as pm
 
-NAMED_COLUMNS = 8
+NAMED_COLUMNS = 8  # They fit on a line or two.
 NOT_MCMC = Verdict(
     Convergence.APPROXIMATE,
     "The draws are independent samples from an approximation (EP), so R-hat and ESS do not apply.",

@@ -9,6 +9,8 @@ from bayes_svm.features.design import Design, Products
 from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.svm.losses import Loss
 
+BLOCK_MARGINS = 2**21  # Enough rows at once for efficient products with thousands of draws.
+
 
 @dataclass(frozen=True)
 class Prior:
@@ -71,7 +73,7 @@ class Problem[D: Products]:
             margins = self.signs[block, None] * (self.design.dense_rows(np.arange(block.start, block.stop)) @ theta.T)
             return -self.cost[block] @ self.loss(margins)
 
-        return np.sum(thread_map(of_block, row_blocks(len(self.signs), len(theta), 2**21)), axis=0)
+        return np.sum(thread_map(of_block, row_blocks(len(self.signs), len(theta), BLOCK_MARGINS)), axis=0)
 
     def hessian(self, curvatures: Array) -> Array:
         """The prior's precision plus Σ curvatureᵢ designᵢ designᵢᵀ."""

@@ -13,6 +13,7 @@ from bayes_svm.svm.whitened import Whitened
 
 # More walkers make the matrix products more efficient, but each needs its own warm-up.
 DRAWS_EACH, WALKERS = 40, (16, 64)
+LANES = 8  # Walkers come in multiples of what one SIMD register holds.
 
 
 def sample_svm(problem: Problem, fit: Approximation, plan: Plan, transform: Transform) -> Draws:
@@ -21,7 +22,7 @@ def sample_svm(problem: Problem, fit: Approximation, plan: Plan, transform: Tran
     landscape = Screened(
         whitened,
         likely_steps(problem.loss, problem.cost, fit),
-        int(np.clip(plan.draws // DRAWS_EACH // 8 * 8, *WALKERS)),
+        int(np.clip(plan.draws // DRAWS_EACH // LANES * LANES, *WALKERS)),
     )
     chains = [Walkers(landscape, plan.tune, rng) for rng in plan.streams()]
     return run_chains(chains, plan.draws, lambda z, rng: transform(whitened.theta(z), rng), most_thinning=MOST_THINNING)

@@ -11,6 +11,7 @@ from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.problem import Problem
 
 SPANNED = 1e-6  # A basis that leaves out less of the kernel than this would be the same on any landmarks.
+TAG_TOLERANCE = 0.01  # Far above rounding, and seldom met by chance on three normal tags.
 
 
 def shrinkage(variance: Array) -> Array:
@@ -75,7 +76,7 @@ def _without_own_landmarks(problem: Problem, fit: Approximation, basis: Basis | 
     tags = np.column_stack([np.arange(count), np.random.default_rng(0).standard_normal((count, 3))])
     mixed = features[:, :-1] @ (basis.projection.T @ tags)
     landmarks = np.clip(np.rint(mixed[:, 0]), 0, count - 1).astype(int)
-    own = np.abs(mixed - tags[landmarks])[:, 1:].max(axis=1) < 0.01
+    own = np.abs(mixed - tags[landmarks])[:, 1:].max(axis=1) < TAG_TOLERANCE
     rows, coefficients = rows[own], basis.projection[landmarks[own]]
     whitened, variance = multiplier(fit.root[:-1])(coefficients), fit.variance[rows]
     covariance = np.einsum("ij,ij->i", multiplier(fit.root)(features[own]), whitened)

@@ -10,6 +10,9 @@ from bayes_svm.svm import compiled
 from bayes_svm.svm.ep import Approximation
 from bayes_svm.svm.problem import Problem
 
+TILE = 128  # Rows that are read or passed over together.
+NOWHERE = 1e30  # The distance of a tile's padding, which single precision must hold.
+
 
 @dataclass(frozen=True)
 class Whitened:
@@ -44,22 +47,19 @@ class Whitened:
         distance = np.abs(gap) / sd
         near = np.flatnonzero(distance < radius)
         near = near[np.argsort(distance[near])]
-        width = 128
-        padding = -len(near) % width
-        rows = np.r_[near, np.zeros(padding, dtype=int)].reshape(-1, width)
+        padding = -len(near) % TILE
+        rows = np.r_[near, np.zeros(padding, dtype=int)].reshape(-1, TILE)
         outward = side * problem.signs / sd
-        normals = np.empty((len(rows), size, width))
+        normals = np.empty((len(rows), size, TILE))
 
         def fill(tiles: slice) -> None:
-            scaled = (
-                problem.design.dense_rows(rows[tiles].ravel()).reshape(-1, width, size) * outward[rows[tiles], None]
-            )
+            scaled = problem.design.dense_rows(rows[tiles].ravel()).reshape(-1, TILE, size) * outward[rows[tiles], None]
             np.matmul(root.T, scaled.transpose(0, 2, 1), out=normals[tiles])
 
         def tiled(values: Array, filler: float = 0.0) -> Array:
             return np.r_[values[near], np.full(padding, filler)].reshape(rows.shape)
 
-        thread_map(fill, row_blocks(len(rows), size * width))
+        thread_map(fill, row_blocks(len(rows), size * TILE))
         return cls(
             problem,
             fit.mean,
@@ -69,7 +69,7 @@ class Whitened:
             curvature=curvature,
             slope=(problem.pull(paying * loss.slope(gap)) - problem.precision * fit.mean) @ root,
             normals=normals,
-            distances=tiled(distance, filler=1e30),
+            distances=tiled(distance, filler=NOWHERE),
             kinks=tiled(loss.linear * problem.cost * sd),
             bends=tiled(-side * loss.quadratic * problem.cost * fit.variance),
         )

@@ -18,6 +18,9 @@ TYPICAL_ROUGHNESS = 0.3  # The climb starts rougher than is expected, since from
 POOLED_SDS = COLUMN_SD * np.array([0.1, 0.5, 1])  # How much the columns may differ. Each is as likely.
 STEP = 0.35  # Of the climb, in the scales' logarithms.
 MEAN_MEMORY, SQUARE_MEMORY = 0.6, 0.8  # Adam's β₁ and β₂, which are short because the climb is.
+PRIOR_DAMPING = 0.3  # Where the data say little, this share of the prior's precision makes a step a part of Newton's.
+LEAST_CURVATURE = 1e-3  # Of the evidence. A noisy secant may show none.
+SIZING_ROWS = 64  # Enough for the median of the kernel's diagonal.
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Scales:
 
     @classmethod
     def about(cls, kernel: Kernel, Z: Matrix, owners: Array, tune_amplitude: bool, tune_kernel: bool) -> Scales:
-        size = np.median(kernel(Z[:64], kernel.as_landmarks(Z[:64])).diagonal())
+        size = np.median(kernel(Z[:SIZING_ROWS], kernel.as_landmarks(Z[:SIZING_ROWS])).diagonal())
         amplitude = TYPICAL_VARIANCE / (float(size) or 1.0)
         columns = [COLUMN_SD] * (owners.max() + 1) * np.ndim(kernel.gamma)
         of_kernel = np.array([GAMMA_SD, ROUGHNESS_SD * isinstance(kernel, LearnedKernel), *columns])
@@ -80,7 +83,7 @@ class Scales:
         equal = np.r_[position[: COLUMNS.start], 0 * differences]
         slopes = [gradient(equal)[COLUMNS] for _ in range(2)][-1]  # The first call lets EP catch up.
         slopes -= slopes.mean()
-        curvature = max(slopes @ differences / (differences @ differences) - COLUMN_SD**-2, 1e-3)
+        curvature = max(slopes @ differences / (differences @ differences) - COLUMN_SD**-2, LEAST_CURVATURE)
         strengths = curvature * POOLED_SDS**2
         log_odds = (slopes @ slopes / curvature * strengths / (1 + strengths) - len(slopes) * np.log1p(strengths)) / 2
         kept = strengths / (1 + strengths)
@@ -95,7 +98,6 @@ class Scales:
             mean = MEAN_MEMORY * mean + (1 - MEAN_MEMORY) * slope
             square = SQUARE_MEMORY * square + (1 - SQUARE_MEMORY) * slope**2
             spread = np.sqrt(square / (1 - SQUARE_MEMORY**step))
-            # Where the data say little, the prior's precision turns the step into a fraction of Newton's.
-            direction = mean / (1 - MEAN_MEMORY**step) / (spread + 0.3 * precision)
+            direction = mean / (1 - MEAN_MEMORY**step) / (spread + PRIOR_DAMPING * precision)
             position[free] += STEP * min(1, 2 * (steps + 1 - step) / steps) * direction
         return position

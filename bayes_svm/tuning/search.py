@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_svm.arrays import Array, Matrix
+from bayes_svm.arrays import TINY, Array, Matrix
 from bayes_svm.data.training import TrainingRows
 from bayes_svm.features.basis import Basis, linear_basis, padded_alike
 from bayes_svm.models.noise import Noise
@@ -224,5 +224,5 @@ def _landmark_order(fits: Sequence[Approximation]) -> Array:
     An even share keeps the rest of the data in view. The draw is fixed, so the basis needs no seed.
     """
     pull = np.sum([np.abs(fit.forces) for fit in fits], axis=0) ** PULL_POWER
-    odds = pull + EVEN_SHARE * pull.mean() + 1e-300
+    odds = pull + EVEN_SHARE * pull.mean() + TINY
     return np.argsort(np.random.default_rng(0).exponential(size=len(odds)) / odds)

@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.calibration.annotators import marginal, steps
 from bayes_svm.calibration.annotators.pooling import update_annotators
 from bayes_svm.calibration.annotators.rows import draw_impressions, evidence_of
 from bayes_svm.calibration.annotators.state import Data, State, Totals
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.data.votes import Votes
-from bayes_svm.mcmc.chains import Block
+from bayes_svm.mcmc.chains import Block, steps_at_once
 from bayes_svm.models import priors
 from bayes_svm.runtime.scope import report
 
 WARM_UP, SPELL = 100, 10  # In steps.
-CELLS_AT_ONCE = 2e7  # Between such spells, the progress bar moves and Ctrl-C is heard.
 # Gibbs steps crawl where the votes tell less than this share of what known impressions would.
 LEAST_INFORMATION = 0.25
+FIRST_REDRAWN_SHARE = 0.1  # Any start away from 0 and 1 would do.
+ROW_COST, CONFUSION_COST = 4, 50  # In a step, beside that of a vote.
 
 
 class VotesChain:
@@ -51,14 +52,14 @@ class VotesChain:
             concentration=np.full(annotators, priors.TRUSTED_CONCENTRATION),
             skill_sd=np.ones(1),
             redrawn=np.zeros(trusted.nnz, bool),
-            redrawn_share=np.full(1, 0.1),
+            redrawn_share=np.full(1, FIRST_REDRAWN_SHARE),
         )
         cast = votes.table.tocoo()
         np.add.at(self.state.counts, (cast.col, labels[cast.row], cast.data - 1), 1)
         self.totals = Totals(np.zeros(density.scores.shape), np.zeros((votes.n_crowd, *shape[1:])), np.zeros(shape[1:]))
         self.width = len(mode) + classes**2 * votes.audited + classes + 1 + votes.n_crowd
-        self.cells = classes * (table.nnz + 4 * len(labels) + 50 * annotators * classes)  # About a step's cost.
-        self.block = int(np.clip(CELLS_AT_ONCE / self.cells, 1, 1000))
+        self.cells = classes * (table.nnz + ROW_COST * len(labels) + CONFUSION_COST * annotators * classes)
+        self.block = steps_at_once(self.cells)
 
     def warm_up(self) -> None:
         for _ in range(SPELL):
@@ -87,7 +88,7 @@ class VotesChain:
     def record_at(self, draw: Array) -> Array:
         """What a step would report at the PyMC model's `slope_raw`, `offset_raw`, `confusion` and any `redrawn`."""
         state, size = self.state, len(self.state.sigmoid)
-        confusion = draw[size:][: state.counts.size].reshape(state.counts.shape) + 1e-300
+        confusion = draw[size:][: state.counts.size].reshape(state.counts.shape) + TINY
         wrong = np.sum(confusion * (1 - np.eye(len(state.ease))), axis=2)
         state.sigmoid[:], state.redrawn_share[:] = _in_logits(draw[:size], self.data.increasing), draw[-1]
         state.right_odds[:] = np.log(np.einsum("akk->ak", confusion) / wrong)

@@ -17,6 +17,10 @@ from bayes_svm.runtime.jit import compiled
 SELDOM = 1 / 6  # The share of steps that move the costly parameters, on which the results depend little.
 BLIND_SHARE, BLIND_SD = 0.1, 0.5  # Of the moves; in logits, about as far as a skill is ever left behind.
 LONGEST_DRIFT = 3.0  # In sds. From a longer step there is no likely way back, so a chain would stay in the tail.
+MOST_LOG_ODDS = 30.0  # Keeps both shapes of a Beta above 0.
+STRIDE_RANGE, LONGEST_STRIDE = 3.0, 1.2  # Strides are even up to the first and cut to the second, so most are that.
+CONCENTRATION_STEPS = (-1.0, 0.3)  # In powers of ten. Steps of many sizes suit few votes and many, with no tuning.
+STIRLING_FROM = 10  # From here Stirling's series is right to eight digits, and twice as fast as lgamma.
 
 _accepts = register_jitable(accepts)
 
@@ -46,7 +50,7 @@ def update_annotators(state: State, crowd: int, rng: np.random.Generator) -> Non
 
 @compiled
 def beta_shapes(log_odds: float, concentration: float) -> tuple[float, float]:
-    odds = np.exp(min(max(log_odds, -30.0), 30.0))
+    odds = np.exp(min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS))
     return concentration * odds / (1 + odds), concentration / (1 + odds)
 
 
@@ -58,7 +62,7 @@ def is_accepted(log_target_ratio: float, log_proposal_ratio: float, rng: np.rand
 @compiled
 def random_stride(rng: np.random.Generator) -> float:
     """The share of Newton's step to take. About 1 suits a normal posterior, and less gets out of a tail."""
-    return min(3 * (1 - rng.random()), 1.2)
+    return min(STRIDE_RANGE * (1 - rng.random()), LONGEST_STRIDE)
 
 
 @compiled
@@ -66,9 +70,9 @@ def _log_rising(x: float, count: float) -> float:
     """log x(x + 1)…(x + count − 1)."""
     if count < 2:
         return np.log(x) if count else 0.0
-    if x < 10:
+    if x < STIRLING_FROM:
         return lgamma(x + count) - lgamma(x)
-    end = x + count  # Stirling's series is twice as fast, and from here right to eight digits.
+    end = x + count
     corrections = (1 / end - 1 / x) / 12 - (1 / end**3 - 1 / x**3) / 360
     return (end - 0.5) * np.log(end) - (x - 0.5) * np.log(x) - count + corrections
 
@@ -145,7 +149,7 @@ def _concentration_density(state: State, right: Array, total: Array, crowd: int,
 @compiled
 def _update_concentration(state: State, right: Array, total: Array, crowd: int, rng: np.random.Generator) -> None:
     old = state.concentration[0]
-    new = old * np.exp(rng.standard_normal() * 10 ** rng.uniform(-1, 0.3))
+    new = old * np.exp(rng.standard_normal() * 10 ** rng.uniform(*CONCENTRATION_STEPS))
     gain = _concentration_density(state, right, total, crowd, new)
     gain -= _concentration_density(state, right, total, crowd, old)
     if is_accepted(gain, 0.0, rng):

@@ -8,6 +8,7 @@ from bayes_svm.runtime.jit import compiled
 
 FLOOR = 32.0  # On how unlikely a vote or a class is, in logits.
 PRODUCT_ROWS = 100  # So many normalisers, each at most the number of classes, can be multiplied without overflow.
+TERMS, SQUARINGS = 7, 6  # `_exp` sums so many terms of the series at a small argument, and squares that so often.
 
 
 @compiled
@@ -53,10 +54,10 @@ def evidence_of(data: Data, state: State, right_odds: Array) -> Array:
 @compiled
 def _exp(x: np.float32) -> np.float32:
     """Of a number that is at most 0, to five digits. The library's does not vectorise."""
-    x, value = (x if x > -FLOOR else np.float32(-FLOOR)) * np.float32(1 / 64), np.float32(1)
-    for power in range(7, 0, -1):
+    x, value = (x if x > -FLOOR else np.float32(-FLOOR)) * np.float32(0.5**SQUARINGS), np.float32(1)
+    for power in range(TERMS, 0, -1):
         value = np.float32(1) + value * x * np.float32(1 / power)
-    for _ in range(6):
+    for _ in range(SQUARINGS):
         value *= value
     return value
 

@@ -10,6 +10,8 @@ from bayes_svm.calibration.annotators.state import Data, State, Totals
 from bayes_svm.models.priors import REDRAWN_PRIOR
 from bayes_svm.runtime.jit import compiled
 
+SHARE_STEPS = (-0.7, 0.7)  # In powers of ten. Steps of many sizes suit small audits and large, with no tuning.
+
 
 @compiled
 def run(data: Data, state: State, totals: Totals, shifts: bool, out: Array, rng: np.random.Generator) -> Array:
@@ -40,7 +42,7 @@ def _update_audit(data: Data, state: State, by_score: Array, rng: np.random.Gene
         return prior + np.log(share * if_redrawn + (1 - share) * if_kept).sum()
 
     share = state.redrawn_share[0]
-    new = 1 / (1 + (1 / share - 1) * np.exp(rng.standard_normal() * 10 ** rng.uniform(-0.7, 0.7)))
+    new = 1 / (1 + (1 / share - 1) * np.exp(rng.standard_normal() * 10 ** rng.uniform(*SHARE_STEPS)))
     if is_accepted(log_density(new) - log_density(share), 0.0, rng):
         state.redrawn_share[0] = share = new
     state.counts[-1].fill(0)

@@ -13,6 +13,7 @@ from bayes_svm.models.noise import Annotators, Flip
 
 QUICK_WARM_UP, QUICK_STEPS = 30, 60  # This short run only picks each row's likeliest label.
 LEAST_ROWS = 2  # Of each class, where it has votes on as many.
+LEAST_PROBA = 1e-9  # So that a class with a vote always beats one with none.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Voted:
         proba = np.zeros(votes.by_class.shape)
         proba[rows] = voted.quick_impressions(rows, np.zeros((len(rows), len(votes.classes))), rng)
         # Where the votes cannot show the error rates, the prior alone could explain a rare class away.
-        return replace(voted, labels=likeliest((proba + 1e-9) * (votes.by_class > 0)))
+        return replace(voted, labels=likeliest((proba + LEAST_PROBA) * (votes.by_class > 0)))
 
     @property
     def y(self) -> Array:

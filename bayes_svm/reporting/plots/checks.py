@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import confusion_matrix
 
-from bayes_svm.arrays import Array, Column, Table
+from bayes_svm.arrays import TINY, Array, Column, Table
 from bayes_svm.reporting.fitted import Fitted
 from bayes_svm.reporting.forecasts import Forecasts
 from bayes_svm.reporting.metrics import probability_scores, reliability_bins, share_interval
@@ -106,7 +106,7 @@ def draw_reliability(forecasts: Forecasts, classes: Array, prob: float, ax: Axes
 def draw_confusion(forecasts: Forecasts, classes: Array, most: int = 12, ax: Axes | None = None) -> Axes:
     proba, labels, weights = forecasts[:3]
     counts = confusion_matrix(labels, proba.argmax(axis=1), labels=range(proba.shape[1]), sample_weight=weights)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), TINY)
     shown = np.sort(np.argsort(2 * counts.diagonal() - counts.sum(axis=0) - counts.sum(axis=1))[:most])
     shares, names = shares[np.ix_(shown, shown)], [plain(name) for name in classes[shown]]
     ax = axes_for(ax)

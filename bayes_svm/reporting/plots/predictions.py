@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayes_svm.arrays import Array, Column, Table, by_class, row_blocks
+from bayes_svm.arrays import TINY, Array, Column, Table, by_class, row_blocks
 from bayes_svm.data.checks import check_choice
 from bayes_svm.data.encoding import needs_encoding
 from bayes_svm.explaining.averages import DRAWS
@@ -61,7 +61,7 @@ def boundary(
     ax = axes_for(ax)
     ax.contourf(*grid, doubt.reshape(GRID, GRID), [(1 - prob) / 2, 2], colors="0.87")
     ax.fill([], [], color="0.87", label=f"{prob:.0%} credible band")
-    _draw_boundary(ax, grid, np.log(mean + 1e-300), "Predicted class changes", "k", "-")
+    _draw_boundary(ax, grid, np.log(mean + TINY), "Predicted class changes", "k", "-")
     if isinstance(subject, Fitted) and isinstance(subject.posterior, SVMPosterior) and subject.posterior.training:
         values = DeterministicSVM(subject.posterior).values(subject.posterior.at(subject.transformed(rows)).inputs)
         _draw_boundary(ax, grid, by_class(values), "Deterministic SVM", RED, "--")

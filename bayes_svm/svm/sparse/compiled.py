@@ -9,7 +9,7 @@ from numba.extending import overload, register_jitable
 
 from bayes_svm.arrays import Array
 from bayes_svm.runtime.jit import compiled
-from bayes_svm.svm.losses import FAR, averaged_slopes, mills_ratio
+from bayes_svm.svm.losses import FAR, FARTHEST, averaged_slopes, mills_ratio
 
 register_jitable(error_model="numpy")(averaged_slopes)
 
@@ -17,9 +17,9 @@ register_jitable(error_model="numpy")(averaged_slopes)
 @overload(mills_ratio)
 def _scalar_mills_ratio(z: Any) -> Callable[[Any], float]:
     def ratio(z: Any) -> float:
-        if z > 30:
+        if z > FARTHEST:
             return (1 - (1 - 3 / z**2) / z**2) / z
-        return math.sqrt(math.pi / 2) * math.erfc(z / math.sqrt(2)) * math.exp(min(z**2, 900) / 2)
+        return math.sqrt(math.pi / 2) * math.erfc(z / math.sqrt(2)) * math.exp(min(z**2, FARTHEST**2) / 2)
 
     return ratio
 

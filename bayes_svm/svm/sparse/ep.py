@@ -7,13 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_svm.arrays import Array
+from bayes_svm.arrays import TINY, Array
 from bayes_svm.features.design import SparseDesign
 from bayes_svm.runtime.scope import report
 from bayes_svm.svm.ep import MAX_SWEEPS, SETTLED, TOLERANCE, Approximation
 from bayes_svm.svm.losses import sites_from
 from bayes_svm.svm.problem import Problem
 from bayes_svm.svm.sparse import compiled
+
+CLOSER = 3  # Than dense EP goes, since a sweep is cheap.
+LEAST_SHRINKING = 0.05  # Moves that shrink more slowly are taken to shrink by this share, or EP might never stop.
 
 
 def approximate_sparse(
@@ -40,9 +43,9 @@ def approximate_sparse(
         compiled.sweep(matrix, rows, sites, totals, cavities)
         report("Tuning")
         # How far the left-out margins moved, in their own sds, where that matters.
-        change = float(curvature @ (margin - before) ** 2 / (curvature @ variance + 1e-300)) ** 0.5
+        change = float(curvature @ (margin - before) ** 2 / (curvature @ variance + TINY)) ** 0.5
         # The moves still to come shrink about geometrically.
-        if change <= (tolerance or TOLERANCE) / 3 * max(1 - change / last_change, 0.05):
+        if change <= (tolerance or TOLERANCE) / CLOSER * max(1 - change / last_change, LEAST_SHRINKING):
             break
     tau, nu = sites_from(margin, variance, slope, curvature)
     fit = Approximation(

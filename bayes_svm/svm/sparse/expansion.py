@@ -24,6 +24,7 @@ from bayes_svm.svm.sparse.vocabulary import OwnWords
 
 CELL_FLOPS = 4000  # EP's time for a non-zero would serve for about so many in a dense product.
 MODE_ITERATIONS = 100_000
+DUAL_TOLERANCE, PRIMAL_TOLERANCE = 1e-4, 1e-8  # liblinear's. The hinge needs its dual solver, which ends slowly.
 
 
 @dataclass
@@ -74,7 +75,7 @@ class SparseExpansion(Expansion):
             C=hyperparameters.C,
             intercept_scaling=hyperparameters.prior.intercept_scale,
             dual=hinge,
-            tol=1e-4 if hinge else 1e-8,
+            tol=DUAL_TOLERANCE if hinge else PRIMAL_TOLERANCE,
             max_iter=MODE_ITERATIONS,
             random_state=0,
         )

@@ -12,6 +12,7 @@ from bayes_svm.runtime.parallel import thread_map
 from bayes_svm.svm.functions import DecisionFunctions
 
 BUCKETS = 64  # Under EP, each word shares its noise with the others in its bucket.
+FIRST_SEED = 1000  # Beyond those of the link's errors, which must be independent of these.
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class SparseFunctions(DecisionFunctions):
         return moments, [self._hashed_loadings(Z, k, moments[1, :, k]) for k in svms]
 
     def patterns(self, w: Array, b: Array) -> Iterator[Array]:
-        normals = np.array([even_normals(len(b), 1000 + seed) for seed in range(self.roots.shape[2] or BUCKETS + 1)])
+        count = self.roots.shape[2] or BUCKETS + 1
+        normals = np.array([even_normals(len(b), FIRST_SEED + seed) for seed in range(count)])
         return (np.roll(normals, k, axis=1) for k in range(len(self.means)))  # Shifting keeps the SVMs apart.
 
     def _loadings(self, Z: Matrix, k: int) -> Array:

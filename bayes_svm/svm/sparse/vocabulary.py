@@ -12,6 +12,7 @@ from scipy import sparse
 from bayes_svm.arrays import Array, squared_norms
 
 MOST_UNUSED = 0.02  # Columns that no row uses, for each that one does. With more, the vocabulary came from elsewhere.
+NOTHING_LEFT = 1e-4  # Of a row's squared length: rounding, in single precision.
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class OwnWords:
         if not np.allclose(lengths[lengths > 0], 1):
             return cls(squares, np.ones(count))
         left = lengths - squares
-        return cls(squares, np.divide(1, left, out=np.zeros(count), where=left > 1e-4))
+        return cls(squares, np.divide(1, left, out=np.zeros(count), where=left > NOTHING_LEFT))
 
     def dropped(self, moments: tuple[Array, Array], intercept: tuple[float, float], prior_variance: float) -> Array:
         """The left-out mean and variance of f without those words, whose weights then have their prior."""
