@@ -21,6 +21,29 @@ NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 SHOWING_CELLS = 100  # If none of the first so many shows that its point is a decimal one, the whole column is studied.
 
 
+class Readings:
+    """A column's tidied cells, and which of them are numbers under each decimal mark."""
+
+    def __init__(self, cells: pd.Series) -> None:
+        self.cells = as_text(cells).str.replace("−", "-")
+        self.fits = {mark: self.cells.str.fullmatch(form) for mark, form in NUMBER.items()}
+
+    def are_mostly_numbers(self) -> bool:
+        return 2 * (self.fits["."] | self.fits[","]).sum() >= (~is_empty(self.cells)).sum()
+
+    def shown_marks(self) -> set[str]:
+        """Each mark that is the only way to read some cell."""
+        return {mark for mark, other in (".,", ",.") if (self.fits[mark] & ~self.fits[other]).any()}
+
+    def plain(self, own: set[str], elsewhere: set[str], separator: str) -> pd.Series:
+        cells, fits = self.cells, self.fits
+        for mark in _doubted_marks(cells, own, elsewhere, separator):
+            if (doubtful := fits["."] & fits[","] & cells.str.contains(mark, regex=False)).any():
+                raise ValueError(f"Column {cells.name!r}: {where(cells, doubtful)} is ambiguous. Pass --decimal.")
+        mark = max(sorted(own or elsewhere or "."), key=lambda mark: fits[mark].sum())
+        return cells.str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(mark, ".").where(fits[mark], cells)
+
+
 def with_plain_numbers(
     table: pd.DataFrame, used: Collection[str], style: Style, decimal: str | None, codes: Collection[str] = ()
 ) -> tuple[pd.DataFrame, Style]:
@@ -29,18 +52,21 @@ def with_plain_numbers(
     A column's own cells show its decimal mark if they can. Failing that the `style` does, and then other columns.
     The `codes` stay text, since 007 and 1.10 may be labels.
     """
-    columns, marks = {str(name): cells for name, cells in table.items()}, dict[str, set[str]]()
-    for name, cells in columns.items():
-        if cells.dtype == "str":
-            columns[name], shown = (name not in codes and _as_floats(cells, decimal)) or (cells, _shown_marks(cells))
-            marks |= {} if shown is None else {name: {decimal} if decimal else shown}
-    recalled = {name: {mark} for name in marks if not decimal and (mark := style.decimal_marks.get(key(name)))}
-    if all(marks[name] <= recalled[name] for name in recalled):  # Otherwise this file was written another way.
+    columns, marks, readings = {str(name): cells for name, cells in table.items()}, {}, {}
+    for name in [name for name, cells in columns.items() if cells.dtype == "str"]:
+        if name not in codes and (floats := _as_floats(columns[name], decimal)):
+            columns[name], marks[name] = floats
+        elif (read := Readings(columns[name])).are_mostly_numbers():
+            readings[name], marks[name] = read, read.shown_marks()
+    recalled = {name: {mark} for name in marks if (mark := style.decimal_marks.get(key(name)))}
+    if decimal:
+        marks = {name: {decimal} for name in marks}
+    elif all(marks[name] <= recalled[name] for name in recalled):  # Otherwise this file was written another way.
         marks |= recalled
     elsewhere, settled = set[str]().union(*marks.values()), {}
     for name, own in marks.items():
-        if name in used and columns[name].dtype == "str":
-            columns[name] = _plain(columns[name], own, elsewhere, style.separator)
+        if name in used and name in readings:
+            columns[name] = readings.pop(name).plain(own, elsewhere, style.separator)
         if name in used and len(own) == 1:
             settled[key(name)] = min(own)
     return pd.DataFrame(columns), replace(style, decimal_marks=settled)
@@ -58,28 +84,6 @@ def _as_floats(cells: pd.Series, decimal: str | None) -> tuple[pd.Series, set[st
     if in_doubt or pc.any(pc.is_inf(values)).as_py():
         return None
     return pd.Series(values.to_numpy(zero_copy_only=False), cells.index), {"."} if with_point else set()
-
-
-def _readings(cells: pd.Series) -> tuple[pd.Series, dict[str, pd.Series]]:
-    """The tidied cells, and which of them are numbers under each decimal mark."""
-    cells = as_text(cells).str.replace("−", "-")
-    return cells, {mark: cells.str.fullmatch(form) for mark, form in NUMBER.items()}
-
-
-def _shown_marks(cells: pd.Series) -> set[str] | None:
-    """Each mark that is the only way to read some cell. None unless most cells are numbers."""
-    cells, fits = _readings(cells)
-    is_numeric = 2 * (fits["."] | fits[","]).sum() >= (~is_empty(cells)).sum()
-    return {mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()} if is_numeric else None
-
-
-def _plain(cells: pd.Series, own: set[str], elsewhere: set[str], separator: str) -> pd.Series:
-    cells, fits = _readings(cells)
-    for mark in _doubted_marks(cells, own, elsewhere, separator):
-        if (doubtful := fits["."] & fits[","] & cells.str.contains(mark, regex=False)).any():
-            raise ValueError(f"Column {cells.name!r}: {where(cells, doubtful)} is ambiguous. Pass --decimal.")
-    mark = max(sorted(own or elsewhere or "."), key=lambda mark: fits[mark].sum())
-    return cells.str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(mark, ".").where(fits[mark], cells)
 
 
 def _doubted_marks(cells: pd.Series, own: set[str], elsewhere: set[str], separator: str) -> str:
