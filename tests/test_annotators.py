@@ -6,6 +6,8 @@ import polars as pl
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph import ancestors, vectorize_graph
 from scipy.special import expit, softmax
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -44,6 +46,15 @@ def with_audit(votes, true, rows):
     return pd.DataFrame(votes).assign(expert=pd.Series(true[:rows]))
 
 
+def in_bulk(model, outputs, count):
+    """The outputs at so many draws from the prior at once, which spares compiling them."""
+    many = {}
+    for variable in model.free_RVs:
+        has_parents = not set(ancestors(variable.owner.inputs)).isdisjoint(many)
+        many[variable] = vectorize_graph(variable, many) if has_parents else change_dist_size(variable, count, True)
+    return vectorize_graph(outputs, many)
+
+
 def test_the_sampler_agrees_with_weighted_draws_from_the_builders_prior(rng, monkeypatch):
     """With a handful of rows that is exact. It covers three classes, the audit and both kinds of move."""
     scores = np.array([[1, 0, -1], [0, 2, 0], [0, 0, 1], [1, 0, 0.5], [-1, 1, 0], [0.5, 0, 2.0]])
@@ -56,7 +67,7 @@ def test_the_sampler_agrees_with_weighted_draws_from_the_builders_prior(rng, mon
     model = ours.fit(scores, votes).to_pymc()
     wanted = [model["votes"].sum(), model["A"], model["class_proba"]]
     with np.errstate(all="ignore"):
-        logs, A, proba = pm.draw(wanted, 100_000, random_seed=rng, mode="NUMBA")
+        logs, A, proba = pm.draw(in_bulk(model, wanted, 100_000), random_seed=rng)
     weights = np.nan_to_num(np.exp(logs - np.nanmax(logs)))
     weights /= weights.sum()
     # The labels that the votes favour set the scores' scale, and so the prior. Here some are close calls.

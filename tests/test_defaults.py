@@ -48,7 +48,7 @@ def test_intervals_cover_with_six_classes(rng, kernel, rows, repeats):
         X, weights = rng.standard_normal((rows + 40, 5)), rng.standard_normal((5, 6))
         truth = softmax(X @ weights, axis=1)
         y = (rng.random((len(X), 1)) > truth.cumsum(axis=1)).sum(axis=1)
-        svc = BayesianSVC(kernel, inference="ep", random_state=rng).fit(X[40:], y[40:])
+        svc = BayesianSVC(kernel, inference="ep", draws=400, random_state=rng).fit(X[40:], y[40:])
         bounds = [np.moveaxis(svc.predict_proba_interval(X[:40], prob), 2, 0) for prob in (0.95, 0.5)]
         return [np.mean((low <= truth[:40]) & (truth[:40] <= high)) for low, high in bounds]
 

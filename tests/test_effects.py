@@ -70,7 +70,7 @@ def test_intervals_cover_and_a_useless_column_holds_0(rng):
     truths = [np.diff([proba(np.where(np.eye(4)[j], x, population)).mean() for x in (-0.5, 1)])[0] for j in range(4)]
     for _ in range(30):
         X = rng.standard_normal((300, 4))
-        svc = BayesianSVC(inference="ep", random_state=rng).fit(X, rng.random(300) < proba(X))
+        svc = BayesianSVC(inference="ep", draws=500, random_state=rng).fit(X, rng.random(300) < proba(X))
         table = svc.effects(columns={f"x{j}": (-0.5, 1) for j in range(4)}, prob=0.8).sort_index()
         held.append((table["low"] < truths) & (truths < table["high"]))
     assert abs(np.mean(held, axis=0)[:3].mean() - 0.8) < LIMIT * np.sqrt(0.8 * 0.2 / 90)

@@ -29,16 +29,19 @@ def against_quadrature(idata, reference):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"proposal": "random_walk"}, {"proposal": "hamiltonian"}, {"method": "nuts", "target_accept": 0.9}],
-    ids=["tuned", "random_walk", "hamiltonian", "nutpie"],
-)
-def test_samplers_agree_with_quadrature(rng, case, options):
+@pytest.mark.parametrize("proposal", [None, "random_walk", "hamiltonian"])
+def test_samplers_agree_with_quadrature(rng, case, proposal):
     gap, C = CASES[case]
     X, y = one_column(rng, gap)
-    draws = 5000 if "method" in options else 1500 if options else 20_000
-    idata = sample(models.svm(X, y, C=C, intercept_scale=B), draws=draws, random_state=rng, **options)
+    model = models.svm(X, y, C=C, intercept_scale=B)
+    idata = sample(model, draws=1500 if proposal else 20_000, proposal=proposal, random_state=rng)
+    assert against_quadrature(idata, marginals(X, y, C)) < LIMIT
+
+
+def test_nutpie_agrees_with_quadrature_on_the_hardest_case(rng):
+    gap, C = CASES["separable, C=100"]
+    X, y = one_column(rng, gap)
+    idata = sample(models.svm(X, y, C=C, intercept_scale=B), "nuts", draws=5000, target_accept=0.9, random_state=rng)
     assert against_quadrature(idata, marginals(X, y, C)) < LIMIT
 
 

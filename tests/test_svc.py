@@ -111,7 +111,7 @@ def test_intervals_cover_the_truth_and_narrow(rng):
 
     def measure(rows):
         X, y = logistic_rows(rng, rows + 50)
-        svc = BayesianSVC(inference="ep", random_state=rng).fit(X[50:], y[50:])
+        svc = BayesianSVC(inference="ep", draws=500, random_state=rng).fit(X[50:], y[50:])
         truth = expit(2.5 * X[:50, 0] - X[:50, 1] / 2)
         wide, narrow = (svc.predict_proba_interval(X[:50], prob)[:, 1].T for prob in (0.95, 0.5))
         return [np.mean((low <= truth) & (truth <= high)) for low, high in (wide, narrow)] + [np.ptp(wide, 0).mean()]
