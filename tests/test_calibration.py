@@ -18,10 +18,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from bayes_svm import BayesianCalibratedClassifier, BayesianPlatt, BayesianSVC, Flip, Relabel, compare, datasets, models
-from bayes_svm.calibration import sampler
+from bayes_svm.calibration import compiled, sampler
 from bayes_svm.calibration.binning import compress, locate
 from bayes_svm.calibration.density import SigmoidDensity
-from bayes_svm.mcmc.metropolis import importance
 from bayes_svm.reporting.deterministic import fit_platt, prior_compensation
 from tests.helpers import LIMIT, difference, logistic_rows, worst_error
 
@@ -54,14 +53,17 @@ def test_the_array_density_equals_pymcs(rng, classes, noise):
     assert np.ptp(expected - density.log_density(theta)) < 1e-3
     numeric = approx_fprime(theta[0], lambda x: density.derivatives(x)[0], 1e-7)
     np.testing.assert_allclose(density.derivatives(theta[0])[1], numeric, atol=1e-3)
+    density = density.subset(np.tile(np.arange(50), 7))  # More than one tile.
+    for x in (*theta, 3 * theta[0]):
+        found = compiled.log_density(x, *compiled.arguments(density))
+        np.testing.assert_allclose(np.hstack(found), np.hstack(density.derivatives(x)[:2]), rtol=1e-6, atol=1e-5)
 
 
 @pytest.mark.parametrize("route", ["independent", "hamiltonian", "nuts"])
 def test_the_noisy_sigmoid_agrees_with_quadrature(rng, monkeypatch, route):
     scores, _, y = scored(rng, 150, Relabel(0.2))
     if route == "hamiltonian":
-        monkeypatch.setattr(sampler, "MIXTURE_SIZE", 0)
-        monkeypatch.setattr(sampler, "importance", lambda *logs: (importance(*logs)[0], 0.0))
+        monkeypatch.setattr(sampler, "LEAST_EFFICIENCY", 1)
     platt = BayesianPlatt(Relabel(prior=(2, 5)), inference="nuts" if route == "nuts" else "mh", random_state=rng)
     posterior = platt.fit(scores, y).idata_.posterior
     centre, scale = platt.posterior_.calibration.sigmoid.centre, platt.posterior_.calibration.sigmoid.scale

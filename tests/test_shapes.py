@@ -1,20 +1,23 @@
 """Thousands of columns, many classes, and the choice between exact sampling and EP."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from scipy.special import softmax
+from scipy.stats import multivariate_t
 from sklearn.metrics import log_loss
 
-from bayes_svm import BayesianPlatt, BayesianSVC, load
+from bayes_svm import BayesianSVC, load
 from bayes_svm.calibration.density import SigmoidDensity
 from bayes_svm.calibration.sampler import approximate_sigmoid, sample_sigmoid
 from bayes_svm.mcmc.chains import Plan
 from bayes_svm.runtime import memory
 from bayes_svm.svm import posterior
 from bayes_svm.tuning import budget, search
-from tests.helpers import LIMIT, answers, difference, logistic_rows, word_rows
+from tests.helpers import LIMIT, answers, logistic_rows, word_rows
 
 
 @pytest.mark.filterwarnings("ignore:Some cells")
@@ -68,15 +71,47 @@ def test_the_fast_softmax_density_is_the_plain_one(rng, increasing):
     np.testing.assert_allclose(density.log_density(theta), plain, rtol=1e-5)
 
 
+def assert_agrees_with_importance_sampling(density, draws, rng):
+    """The draws only place a wider proposal, whose weights mend any error in them."""
+    flat = draws.reshape(-1, draws.shape[2])
+    proposal = multivariate_t(flat.mean(axis=0), np.cov(flat.T), df=8, seed=rng)
+    points = proposal.rvs(30_000)
+    weights = softmax(density.log_density(points) - proposal.logpdf(points))
+    assert weights @ weights < 1 / 500
+    for j, power in product((0, 3), (1, 2)):
+        ours, theirs = ((x[..., j] - flat[:, j].mean()) ** power for x in (draws, points))
+        their_error = np.linalg.norm(weights * (theirs - weights @ theirs))
+        assert abs(ours.mean() - weights @ theirs) < LIMIT * np.hypot(array_stats.mcse(ours), their_error)
+
+
+def test_a_softmax_of_classes_that_never_overlap(rng):
+    y = np.tile(np.arange(6), 10)
+    scores = 3 * np.eye(6)[y] + rng.normal(0, 0.3, (60, 6))
+    density = SigmoidDensity.build(scores, y, np.ones(60), np.zeros(60, bool), None, True)
+    assert_agrees_with_importance_sampling(density, sample_sigmoid(density, Plan(2000, 4, None, rng)).values, rng)
+
+
+@pytest.mark.parametrize(("kernel", "twins"), [("linear", 0), ("linear", 3), ("auto", 0)])
+def test_many_classes_far_apart_are_told_apart_with_confidence(rng, kernel, twins):
+    """Apart from some `twins`, which overlap another class."""
+    centres, y = 12 * np.eye(12), np.tile(np.arange(12), 40)
+    centres[:twins] = centres[twins : 2 * twins] + 0.4
+    X = centres[y] + rng.standard_normal((480, 12))
+    svc = BayesianSVC(kernel, inference="ep", random_state=rng).fit(X[:360], y[:360])
+    plain = np.flatnonzero((np.arange(480) >= 360) & (y >= 2 * twins))  # Their classes are certain.
+    proba, lowest, _ = answers(svc, X[plain])[np.arange(len(plain)), y[plain]].T
+    assert proba.mean() > 0.97
+    assert np.median(lowest) > 0.9
+
+
 def test_a_softmax_of_many_classes(rng):
     scores, y = softmax_rows(rng, 600, 20)
-    ours, nuts = (BayesianPlatt(inference=x, random_state=rng).fit(scores, y).idata_ for x in ("mh", "nuts"))
-    assert ours.sample_stats.n_steps.max() == 1
-    for first, second in [(x.posterior.A for x in (ours, nuts)), (x.posterior.B[..., 3] for x in (ours, nuts))]:
-        assert difference(first, second) < LIMIT
-        assert difference((first - first.mean()) ** 2, (second - second.mean()) ** 2) < LIMIT
     density = SigmoidDensity.build(scores, y, np.ones(600), np.zeros(600, bool), None, True)
-    near, exact = (f(density, Plan(2000, 4, None, rng)).values for f in (approximate_sigmoid, sample_sigmoid))
+    near, exact = (f(density, Plan(2000, 4, None, rng)) for f in (approximate_sigmoid, sample_sigmoid))
+    assert exact.stats["n_steps"].max() == 1
+    near, exact = near.values, exact.values
+    assert len(np.unique(near[..., 0])) == 8000  # So Laplace's approximation passed its check.
+    assert_agrees_with_importance_sampling(density, exact, rng)
     slope, *offsets = np.abs((near.mean((0, 1)) - exact.mean((0, 1))) / exact.std((0, 1)))
     assert slope < 0.5
     assert max(offsets) < 0.15

@@ -28,6 +28,7 @@ class LogitDraws:
     theta: Array
     class_weights: Array
     stretches: bool
+    usual_lead: float
 
     def proba(self, scores: Array, errors: Array | None) -> Array:
         """(rows, classes, draws)."""
@@ -95,7 +96,8 @@ class LogitDraws:
         Spreading the logits would count it twice, unless each class also falls further behind the likeliest.
         """
         means, variances = self._by_class(standard, variances)
-        variances = np.minimum(variances, MOST_OFFSET_VARIANCE)
+        # A steep softmax magnifies errors as it does leads, and over many rivals the chances of an upset would add up.
+        variances = np.minimum(variances, max(MOST_OFFSET_VARIANCE, self.usual_lead))
         variances += np.take_along_axis(variances, np.argsort(means, axis=0)[-1:], 0)
         shifts = _mean_keeping_shift(means.max(axis=0) - means, variances)
         return shifts[1:] - shifts[0] if len(standard) == 1 else shifts

@@ -65,6 +65,7 @@ class Calibration:
     class_totals: Array  # The training weight under each recorded label.
     class_weights: Array  # They multiply each class's odds.
     stretches: bool = False  # Whether draws keep their mean by MacKay's rule alone, as in models of format 1.
+    usual_lead: float = 0.0  # With more than two classes: the median gap between a row's two highest logits.
 
     @classmethod
     def sample(
@@ -82,7 +83,15 @@ class Calibration:
             draws = (approximate_sigmoid if inference == "ep" else sample_sigmoid)(density, plan)
         theta = draws.values.reshape(-1, density.sigmoid.size)
         calibration = cls(density.sigmoid, theta, noise, classes, density.class_totals, class_weights)
+        calibration = calibration.with_lead_of(density)
         return calibration, calibration.trace(draws, inference, ADVICE)
+
+    def with_lead_of(self, density: SigmoidDensity) -> Calibration:
+        if self.n_classes == 2:
+            return self
+        slope, offsets, _ = (part.mean(axis=0) for part in self.sigmoid.unpack(self.theta))
+        second, first = np.sort(slope * density.scores.T + offsets)[:, -2:].T
+        return replace(self, usual_lead=float(np.median(first - second)))
 
     def trace(self, draws: Draws, inference: str, advice: str) -> Trace:
         """Of the run that gave `theta`."""
@@ -145,7 +154,7 @@ class Calibration:
 
     @cached_property
     def draws(self) -> LogitDraws:
-        return LogitDraws(self.sigmoid, self.theta, self.class_weights, self.stretches)
+        return LogitDraws(self.sigmoid, self.theta, self.class_weights, self.stretches, self.usual_lead)
 
     @cached_property
     def _representative_draws(self) -> LogitDraws:

@@ -1,10 +1,10 @@
-"""Hamiltonian proposals for any density with a gradient. They run as machine code if the density is compiled."""
+"""Hamiltonian proposals as machine code, for any compiled density with a gradient."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import is_jitted, register_jitable
+from numba.extending import register_jitable
 
 from bayes_svm.arrays import Array
 from bayes_svm.mcmc.adaptation import Metric, window_ends
@@ -24,7 +24,6 @@ REFINEMENT, REFINEMENTS = 4, 4  # It is then run again with steps so many times 
 STABLE, UNSTABLE, WALL = range(3)  # How a path ends. A wall is where the density is 0.
 GAIN, COOLING = 1.5, 0.65  # The step's logarithm follows the acceptance by GAIN / moves^COOLING: Robbins-Monro.
 LONGEST_STEP = 2.0  # Beyond it, leapfrog is unstable on a standard normal.
-PYTHON_BLOCK = 20  # Moves between reports of progress, where the density is not compiled.
 
 _accepts = register_jitable(accepts)
 
@@ -41,10 +40,8 @@ class HamiltonianChain:
         self.metric = Metric.diagonal(np.ones(len(start)) if sds is None else sds)
         self.windows = window_ends(tune)[0 if sds is None else -3 :]
         self.step, self.width = 0.5 / len(start) ** 0.25, 1.0  # So the energy's error stays level as the size grows.
-        self.density, self.moves, self.block = density, _moves, PYTHON_BLOCK
-        if is_jitted(density):
-            self.density, self.moves = by_address(density, start, *data), _compiled_moves
-            self.block = steps_at_once(sum(map(np.size, (start, *data))))
+        self.density = by_address(density, start, *data)
+        self.block = steps_at_once(sum(map(np.size, (start, *data))))
 
     def warm_up(self) -> None:
         positions = gradients = np.empty((0, len(self.point[0])))
@@ -69,14 +66,14 @@ class HamiltonianChain:
     def _run(self, count: int, adapted: int) -> tuple[Array, Array, Array]:
         report("Sampling")
         tuning = self.metric.scale, self.metric.directions, self.metric.variances
-        with np.errstate(all="ignore"):
-            positions, gradients, stats, self.step = self.moves(
-                self.density, self.data, tuning, self.point, self.step, self.width, count, adapted, self.rng
-            )
+        positions, gradients, stats, self.step = _moves(
+            self.density, self.data, tuning, self.point, self.step, self.width, count, adapted, self.rng
+        )
         self.point = positions[-1].copy(), float(stats[-1, 0]), gradients[-1].copy()
         return positions, gradients, stats
 
 
+@compiled
 def _moves(
     density: Any,
     data: tuple,
@@ -110,9 +107,6 @@ def _moves(
         positions[i], gradients[i] = point[0], point[2]
         stats[i, 0], stats[i, 1], stats[i, 2], stats[i, 3] = point[1], acceptance, taken, outcome == UNSTABLE
     return positions, gradients, stats, step
-
-
-_compiled_moves = compiled(_moves)
 
 
 @register_jitable

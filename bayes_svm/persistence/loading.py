@@ -142,6 +142,7 @@ def _calibration(fields: Fields) -> Calibration:
         fields["classes.totals"],
         fields["classes.weights"],
         fields["sigmoid.stretches"],
+        fields.get("sigmoid.usual_lead", 0.0),
     )
 
 

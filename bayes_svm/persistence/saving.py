@@ -121,6 +121,7 @@ def _classifier(posterior: ClassifierPosterior, data: bool) -> Fields:
         "sigmoid.draws": calibration.theta,
         "sigmoid.increasing": sigmoid.increasing,
         "sigmoid.stretches": calibration.stretches,
+        "sigmoid.usual_lead": calibration.usual_lead,
         "sigmoid.normal_logits": posterior.has_normal_logits,
         "sigmoid.centre": sigmoid.centre,
         "sigmoid.scale": sigmoid.scale,

@@ -4,7 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.extending import overload
+
+# `quick_exp` sums so many terms of the series at a small argument, and squares that so often. That holds to its floor.
+TERMS, SQUARINGS, LEAST_EXPONENT = 7, 6, -32.0
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,6 +19,17 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Nowhere to write a cache: a read-only install and home.
         return numba.njit(**options)(function)
+
+
+@compiled
+def quick_exp(x: Any) -> Any:
+    """Of a number that is at most 0, in its own precision and to five digits. The library's does not vectorise."""
+    x, value = (x if x > LEAST_EXPONENT else np.float32(LEAST_EXPONENT)) * np.float32(0.5**SQUARINGS), np.float32(1)
+    for power in range(TERMS, 0, -1):
+        value = np.float32(1) + value * x * np.float32(1 / power)
+    for _ in range(SQUARINGS):
+        value *= value
+    return value
 
 
 def by_address(function: Any, *arguments: Any) -> Any:

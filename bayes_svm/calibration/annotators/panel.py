@@ -115,6 +115,7 @@ class VotesFit:
         theta[:, free] = centre + widening * (theta[:, free] - centre)
         theta[:, 1 : free.stop] /= offset_unit(slope_from(theta[:, :1], sigmoid.increasing, np))
         calibration = Calibration(sigmoid, theta, noise, votes.classes, density.class_totals, class_weights)
+        calibration = calibration.with_lead_of(density)
 
         trace, names = calibration.trace(draws, inference, ADVICE), votes.annotators[: votes.n_crowd]
         trace.posterior |= {"noise_rate": rates, "wrong_share": wrong[..., 0], "accuracy": accuracy}

@@ -4,11 +4,10 @@ import numpy as np
 
 from bayes_svm.arrays import Array
 from bayes_svm.calibration.annotators.state import Data, State
-from bayes_svm.runtime.jit import compiled
+from bayes_svm.runtime.jit import compiled, quick_exp
 
 FLOOR = 32.0  # On how unlikely a vote or a class is, in logits.
 PRODUCT_ROWS = 100  # So many normalisers, each at most the number of classes, can be multiplied without overflow.
-TERMS, SQUARINGS = 7, 6  # `_exp` sums so many terms of the series at a small argument, and squares that so often.
 
 
 @compiled
@@ -52,17 +51,6 @@ def evidence_of(data: Data, state: State, right_odds: Array) -> Array:
 
 
 @compiled
-def _exp(x: np.float32) -> np.float32:
-    """Of a number that is at most 0, to five digits. The library's does not vectorise."""
-    x, value = (x if x > -FLOOR else np.float32(-FLOOR)) * np.float32(0.5**SQUARINGS), np.float32(1)
-    for power in range(TERMS, 0, -1):
-        value = np.float32(1) + value * x * np.float32(1 / power)
-    for _ in range(SQUARINGS):
-        value *= value
-    return value
-
-
-@compiled
 def normalise(logits: Array) -> float:
     """The softmax, in place. It gives the sum of the rows' log normalisers."""
     top, mass = logits[0].copy(), np.zeros(logits.shape[1], np.float32)
@@ -71,7 +59,7 @@ def normalise(logits: Array) -> float:
             top[i] = logits[k, i] if logits[k, i] > top[i] else top[i]
     for k in range(len(logits)):
         for i in range(len(top)):
-            odds = _exp(logits[k, i] - top[i])
+            odds = quick_exp(logits[k, i] - top[i])
             logits[k, i] = odds
             mass[i] += odds
     for k in range(len(logits)):
