@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 
@@ -74,7 +74,7 @@ def cliffs(options):
 
 
 def many_classes(options):
-    """Letter's first classes, with 80 training rows for each; and the digits."""
+    """Letter's first classes, with 80 training rows for each; the digits; and clusters that barely touch."""
 
     def sets():
         X, y = load_digits(return_X_y=True)
@@ -83,6 +83,8 @@ def many_classes(options):
         X, y = options.uci("letter")
         for count in () if options.quick else (10, 14, 20, 26):
             yield "letter", *held_out(X[y < count][: 230 * count], y[y < count][: 230 * count], 150 * count)
+        X, y = make_blobs(1000 if options.quick else 4000, 6, centers=20, random_state=options.seed)
+        yield "made-up clusters", *held_out(X, y, len(y) // 2)
 
     def row(name, *data):
         svc = SVC()

@@ -55,7 +55,7 @@ def test_the_array_density_equals_pymcs(rng, classes, noise):
     np.testing.assert_allclose(density.derivatives(theta[0])[1], numeric, atol=1e-3)
     density = density.subset(np.tile(np.arange(50), 7))  # More than one tile.
     for x in (*theta, 3 * theta[0]):
-        found = compiled.log_density(x, *compiled.arguments(density))
+        found = compiled.log_density(x - 1, *compiled.arguments(density, np.ones(len(x)), np.eye(len(x))))
         np.testing.assert_allclose(np.hstack(found), np.hstack(density.derivatives(x)[:2]), rtol=1e-6, atol=1e-5)
 
 

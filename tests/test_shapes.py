@@ -91,6 +91,14 @@ def test_a_softmax_of_classes_that_never_overlap(rng):
     assert_agrees_with_importance_sampling(density, sample_sigmoid(density, Plan(2000, 4, None, rng)).values, rng)
 
 
+def test_a_softmax_of_ordered_classes_converges(rng):
+    X = rng.uniform(0, 12, (900, 1))
+    y = X[:, 0].astype(int)
+    svc = BayesianSVC("linear", inference="ep", random_state=rng).fit(X[:700], y[:700])
+    assert svc.convergence_ == "approximate"
+    assert svc.score(X[700:], y[700:]) > 0.9
+
+
 @pytest.mark.parametrize(("kernel", "twins"), [("linear", 0), ("linear", 3), ("auto", 0)])
 def test_many_classes_far_apart_are_told_apart_with_confidence(rng, kernel, twins):
     """Apart from some `twins`, which overlap another class."""

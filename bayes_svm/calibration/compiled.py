@@ -10,8 +10,8 @@ from bayes_svm.runtime.jit import compiled, quick_exp
 TILE = 256  # Rows whose odds stay in the processor's cache between passes.
 
 
-def arguments(density: SigmoidDensity) -> tuple:
-    """What `log_density` takes after θ. Their types never vary, so it is compiled once."""
+def arguments(density: SigmoidDensity, mode: Array, root: Array) -> tuple:
+    """What `log_density` takes after z. Their types never vary, so it is compiled once."""
     sigmoid, channel = density.sigmoid, density.sigmoid.channel
     destination, redrawn = np.zeros((sigmoid.n_classes,) * 2), np.zeros(sigmoid.n_classes)
     if channel:
@@ -19,12 +19,15 @@ def arguments(density: SigmoidDensity) -> tuple:
         redrawn += 0 if channel.known_rates is None else channel.known_rates / channel.ceiling
     priors = np.array([*slope_prior(sigmoid.increasing, bool(channel)), *(channel.prior if channel else (0, 0))])
     rows = np.array(density.scores, order="C"), density.labels.astype(np.int64), density.weights.astype(float)
-    return *rows, density.verified | (channel is None), destination, redrawn, priors, sigmoid.increasing
+    noise = density.verified | (channel is None), destination, redrawn
+    return mode, np.array(root, order="C"), *rows, *noise, priors, sigmoid.increasing
 
 
 @compiled
 def log_density(
-    theta: Array,
+    z: Array,
+    mode: Array,
+    root: Array,
     scores: Array,
     labels: Array,
     weights: Array,
@@ -34,7 +37,8 @@ def log_density(
     priors: Array,
     increasing: bool,
 ) -> tuple[float, Array]:
-    """As `SigmoidDensity.derivatives`. A label of class k is redrawn with probability redrawnₖ, unless it is right."""
+    """As `SigmoidDensity.derivatives`, at θ = mode + root·z. Unless it is right, a class's label may be `redrawn`."""
+    theta = mode + root @ z
     classes, raw, gradient = len(scores), theta[0], np.zeros(len(theta))
     first = int(classes == 2)  # Of two classes, the first has no offset.
     rates = 1 + classes - first  # Where those start in θ.
@@ -61,7 +65,7 @@ def log_density(
         gradient[j] = alpha - (alpha + beta) * redrawn[j - rates]
     for k in range(classes if len(theta) > rates else 0):
         gradient[min(rates + k, len(theta) - 1)] += by_redrawn[k] * redrawn[k] * (1 - redrawn[k])
-    return value, gradient
+    return value, gradient @ root
 
 
 @compiled

@@ -80,10 +80,11 @@ def _by_hamiltonian(density: SigmoidDensity, mode: Array, root: Array, plan: Pla
     from bayes_svm.calibration import compiled  # Numba is slow to import.
     from bayes_svm.mcmc.hamiltonian import HamiltonianChain
 
-    tune, sds = TUNE if plan.tune is None else plan.tune, np.linalg.norm(root, axis=1)
-    data = compiled.arguments(density)
-    chains = [HamiltonianChain(compiled.log_density, data, mode, tune, rng, sds) for rng in plan.streams()]
-    return run_chains(chains, plan.draws)
+    # Chains move where Laplace's approximation is standard. In θ, ordered classes make too thin a ridge to learn.
+    tune, data = TUNE if plan.tune is None else plan.tune, compiled.arguments(density, mode, root)
+    start, sds = np.zeros(len(mode)), np.ones(len(mode))
+    chains = [HamiltonianChain(compiled.log_density, data, start, tune, rng, sds) for rng in plan.streams()]
+    return run_chains(chains, plan.draws, lambda z, _: mode + z @ root.T)
 
 
 def _by_a_short_run(density: SigmoidDensity, mode: Array, root: Array, plan: Plan) -> Draws:
